@@ -1,0 +1,20 @@
+/* Ranges of remote files, kept on a local disk behind the memory cache. Threads may share it.
+ *
+ * An item is keyed by its file's URL, size and identity, and is checked against its checksum on
+ * every hit, so a kill or a damaged disk costs only misses. A failed write turns writing off. */
+#pragma once
+
+#include "lib/store/store.h"
+
+typedef struct rap_disk_cache rap_disk_cache;
+
+/* Takes up what an earlier process left in `folder`. Fails if a running one is using it. */
+RAP_MUST_USE rap_status rap_disk_cache_open(const char *folder, uint64_t capacity,
+                                            rap_disk_cache **out);
+void rap_disk_cache_close(rap_disk_cache *cache);
+
+/* Fills `read->into` if exactly this range was put. After a miss its contents are undefined. */
+bool rap_disk_cache_get(rap_disk_cache *cache, const rap_store_read *read);
+
+/* Keeps the bytes at `read->into`, dropping the oldest items to make room. */
+void rap_disk_cache_put(rap_disk_cache *cache, const rap_store_read *read);

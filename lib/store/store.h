@@ -1,0 +1,159 @@
+/* Local files, S3, GCS and HTTPS behind one interface. Every `url` has been through rap_url_parse.
+ *
+ * Threads may call everything at once. There is nothing to open: remote stores take their settings
+ * from the environment on first use, and share one thread that runs all requests, retries them
+ * inside the context's deadline and hedges slow reads. Errors name the URL, without its secrets.
+ *
+ *     RAP_NOT_FOUND             no such file
+ *     RAP_FAILED_PRECONDITION   a pinned file changed or vanished; nothing else gives this code
+ *     RAP_ALREADY_EXISTS        a put lost to a file that is there
+ *     RAP_UNAVAILABLE           the store is down, and retries did not help
+ */
+#pragma once
+
+#include "lib/base/context.h"
+#include "lib/base/source.h"
+#include "lib/base/vector.h"
+#include "lib/store/url.h"
+
+/* One state of one file. A read needs only `url`, `size` and `identity`. */
+typedef struct {
+    const char *url;
+    uint64_t size;
+
+    /* Short printable text that changes when the file does: an ETag, a generation or an mtime.
+     * Reads are pinned to it and to `size`. With NULL they are not, which suits a file that is
+     * never replaced, and `size` is then not looked at. */
+    const char *identity;
+
+    const char *path;     /* In a listing: relative to the listed folder. */
+    int64_t modified;     /* Nanoseconds since 1970. */
+    uint32_t permissions; /* Of a local file, else 0. */
+    bool is_folder;       /* Only in a shallow listing. */
+} rap_object;
+
+typedef RAP_VECTOR(rap_object) rap_object_list;
+
+/* ---- Finding files ---- */
+
+/* A folder is RAP_NOT_FOUND, as it is in an object store. */
+RAP_MUST_USE rap_status rap_store_stat(const rap_context *context, const char *url,
+                                       rap_arena *arena, rap_object *out);
+
+/* Fails with RAP_FAILED_PRECONDITION unless the file is still as `object` describes it. */
+RAP_MUST_USE rap_status rap_store_check(const rap_context *context, const rap_object *object);
+
+typedef struct {
+    bool shallow;      /* Only the folder's own files and folders. */
+    const char *after; /* Only paths that sort after this one. */
+
+    /* Leaves out a file, or a folder with all that is in it. `path` is relative. */
+    bool (*skip)(void *state, const char *path, bool is_folder);
+    void *state;
+} rap_list_options;
+
+/* The files under `folder`, hidden ones too, in byte order of `path`. Symbolic links are followed.
+ * A folder that does not exist is empty. `options` may be NULL. */
+RAP_MUST_USE rap_status rap_store_list(const rap_context *context, const char *folder,
+                                       const rap_list_options *options, rap_arena *arena,
+                                       rap_object_list *out);
+
+typedef enum { RAP_FOUND_FOLDER, RAP_FOUND_FILE, RAP_FOUND_GLOB } rap_found_kind;
+
+typedef struct {
+    rap_found_kind kind;
+    const char *root; /* The folder; the file's parent; or what comes before the first wildcard. */
+    rap_object_list files; /* Each `path` is relative to `root`. */
+} rap_found;
+
+/* Lists a source that is a folder, one file or a glob. A name that exists is never taken as a glob,
+ * and a glob that matches a folder matches all in it. Fails with RAP_NOT_FOUND if there is no such
+ * local path or HTTP file. A glob or a remote prefix that matches nothing gives no files. Of
+ * `options`, which may be NULL, only `skip` and `state` count. */
+RAP_MUST_USE rap_status rap_store_find(const rap_context *context, const char *source,
+                                       const rap_list_options *options, rap_arena *arena,
+                                       rap_found *out);
+
+/* ---- Reading ---- */
+
+typedef struct {
+    const rap_object *object;
+    uint64_t offset;
+    size_t size;
+    uint8_t *into; /* The caller's memory, of `size` bytes. */
+} rap_store_read;
+
+/* Fills every read completely, in one round, or fails. Local reads are made by the calling thread
+ * with no lock, and neighbours with the same `object` pointer share one open(). */
+RAP_MUST_USE rap_status rap_store_read_all(const rap_context *context, const rap_store_read *reads,
+                                           size_t count);
+
+/* The same, for a caller that works on each range as it lands. */
+typedef struct rap_store_batch rap_store_batch;
+
+/* Sends all remote reads and returns at once. The arguments must outlive the batch. */
+rap_store_batch *rap_store_batch_start(const rap_context *context, const rap_store_read *reads,
+                                       size_t count);
+
+/* Waits for a read that has landed and was not yet reported, and gives its index, or `count` when
+ * none is left. Threads may call it at once. Once it has failed, every call fails. */
+RAP_MUST_USE rap_status rap_store_batch_next(rap_store_batch *batch, size_t *index);
+
+/* Drops the reads that are still out. Nothing writes to `into` after it returns. */
+void rap_store_batch_free(rap_store_batch *batch);
+
+/* A whole file, in one request. Fails with RAP_RESOURCE_EXHAUSTED if it is larger than `limit`. */
+RAP_MUST_USE rap_status rap_store_get(const rap_context *context, const char *url, uint64_t limit,
+                                      rap_arena *arena, rap_bytes *out);
+
+/* Pinned reads of one file, valid while `arena` and `context` are. It holds no file open. */
+rap_source rap_store_source(const rap_context *context, const rap_object *object, rap_arena *arena);
+
+/* The widest gap between two ranges that is cheaper to read through than to skip with another
+ * request. For a remote store it follows the latency and bandwidth that were measured. */
+uint64_t rap_store_merge_gap(const char *url);
+
+/* ---- Writing ---- */
+
+typedef struct {
+    bool if_absent;       /* Of racing writers, exactly one succeeds. */
+    bool skip_sync;       /* A local file need not outlast a power cut. */
+    uint32_t permissions; /* Of a local file. 0 leaves them to the umask. */
+} rap_put_options;
+
+/* A file appears whole or not at all, and its folders are made. `options` may be NULL. */
+RAP_MUST_USE rap_status rap_store_put(const rap_context *context, const char *url, rap_bytes bytes,
+                                      const rap_put_options *options);
+
+/* The same in bounded memory. One thread uses a writer at a time. */
+typedef struct rap_store_writer rap_store_writer;
+
+RAP_MUST_USE rap_status rap_store_writer_open(const rap_context *context, const char *url,
+                                              const rap_put_options *options,
+                                              rap_store_writer **out);
+RAP_MUST_USE rap_status rap_store_writer_write(rap_store_writer *writer, rap_bytes bytes);
+RAP_MUST_USE rap_status rap_store_writer_commit(rap_store_writer *writer);
+
+/* Discards what was not committed. Accepts NULL. */
+void rap_store_writer_free(rap_store_writer *writer);
+
+/* Succeeds if the file is already gone. Also removes an empty local folder. */
+RAP_MUST_USE rap_status rap_store_delete(const rap_context *context, const char *url);
+
+/* Deletes a folder with all that is in it. Symbolic links are removed, not followed. */
+RAP_MUST_USE rap_status rap_store_delete_folder(const rap_context *context, const char *folder);
+
+/* ---- The process ---- */
+
+/* Has `check` approve the target of every HTTP redirect. Call it before the first request. */
+void rap_store_guard_redirects(rap_status (*check)(const char *url));
+
+/* Remote requests since the process started. */
+typedef struct {
+    uint64_t requests; /* Sent, with retries and hedges. */
+    uint64_t retries;
+    uint64_t hedges;
+    uint64_t shared; /* Reads that joined an equal one in flight. */
+} rap_store_counters;
+
+rap_store_counters rap_store_count(void);
