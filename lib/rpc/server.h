@@ -1,0 +1,113 @@
+/* A gRPC server whose handlers are plain blocking functions. It brings health, reflection, TLS,
+ * authorisation, metrics, request logs, a bounded queue and a clean drain.
+ *
+ *     static rap_status get(void *service, rap_rpc_call *call, const void *request) {
+ *         ...
+ *         return rap_rpc_call_send(call, &response);
+ *     }
+ *     const rap_rpc_method methods[] = {
+ *         {"/rap.v1.LookupService/Get", RAP_RPC_UNARY, RAP_ACCESS_READ,
+ *          &rap__v1__get_request__descriptor, get},
+ *         {0},
+ *     };
+ *
+ * Authorisation comes before the handler. The caller needs the method's right on the dataset that
+ * the request's top-level field `dataset` names; each message of a stream is checked so too. If the
+ * request has no such field the caller needs the right on some dataset, and the handler must call
+ * rap_rpc_call_authorize for each dataset that it touches or names. */
+#pragma once
+
+#include "lib/base/context.h"
+#include "lib/base/proto.h"
+#include "lib/rpc/access.h"
+
+enum { RAP_RPC_MAX_REQUEST_SIZE = 64 << 20 };
+
+typedef struct rap_rpc_server rap_rpc_server;
+
+/* One call, for the use of its handler's thread until the handler returns. */
+typedef struct rap_rpc_call rap_rpc_call;
+
+typedef enum {
+    RAP_RPC_UNARY,
+    RAP_RPC_SERVER_STREAM,
+    RAP_RPC_CLIENT_STREAM, /* In this and the next, `request` is NULL: use rap_rpc_call_receive. */
+    RAP_RPC_BOTH_STREAM,
+} rap_rpc_kind;
+
+/* The returned status, with its hint, goes to the caller. */
+typedef rap_status (*rap_rpc_handler)(void *service, rap_rpc_call *call, const void *request);
+
+typedef struct {
+    const char *path; /* NULL ends a table. */
+    rap_rpc_kind kind;
+    rap_access access;
+    const ProtobufCMessageDescriptor *request;
+    rap_rpc_handler handler;
+} rap_rpc_method;
+
+/* Carries the caller's deadline, cancellation and trace id. */
+rap_context *rap_rpc_call_context(rap_rpc_call *call);
+
+/* Holds the request, and is freed after the handler returns. */
+rap_arena *rap_rpc_call_arena(rap_rpc_call *call);
+
+/* Sends a reply, which is copied. On a stream of replies it waits for flow control. */
+RAP_MUST_USE rap_status rap_rpc_call_send(rap_rpc_call *call, const void *message);
+
+/* The same for a reply that is already serialised, as one run of bytes or as several. */
+RAP_MUST_USE rap_status rap_rpc_call_send_bytes(rap_rpc_call *call, rap_bytes message);
+RAP_MUST_USE rap_status rap_rpc_call_send_parts(rap_rpc_call *call, const rap_bytes *parts,
+                                                size_t count);
+
+/* Waits for the next request of a stream. Gives NULL once the caller has sent its last; a stream
+ * that was cut off is an error instead. */
+RAP_MUST_USE rap_status rap_rpc_call_receive(rap_rpc_call *call, rap_arena *arena, void **request);
+
+/* Fails with RAP_PERMISSION_DENIED unless the caller has `access` to `dataset`. */
+RAP_MUST_USE rap_status rap_rpc_call_authorize(rap_rpc_call *call, rap_access access,
+                                               const char *dataset);
+bool rap_rpc_call_allows(const rap_rpc_call *call, rap_access access, const char *dataset);
+
+/* Adds a figure such as "rows" or "reads" to the call's line in the slow log. `name` is a literal.
+ */
+void rap_rpc_call_note(rap_rpc_call *call, const char *name, int64_t value);
+
+/* The strings must outlive the server. Zero is off, or the default. */
+typedef struct {
+    const char *listen;
+    const char *health_listen; /* A second port, for health alone and without TLS. */
+    const char *certificate_file;
+    const char *key_file;
+    const char *client_ca_file; /* Callers must show a certificate that this signed. */
+    const char *tokens_file;
+    size_t max_running; /* Handlers that run at once. */
+    size_t max_queued;  /* Calls that wait for their turn. More get RAP_RESOURCE_EXHAUSTED. */
+    int64_t slow_call;  /* Calls that take this many nanoseconds are logged. */
+} rap_rpc_server_settings;
+
+/* Binds the ports. Nothing is answered until the server is started. */
+RAP_MUST_USE rap_status rap_rpc_server_new(const rap_rpc_server_settings *settings,
+                                           rap_rpc_server **out);
+
+/* Adds a table of methods, whose handlers get `service`. Only before the server is started. */
+void rap_rpc_server_add(rap_rpc_server *server, const rap_rpc_method *methods, void *service);
+
+void rap_rpc_server_start(rap_rpc_server *server);
+
+/* The bound ports, which tell what port 0 became. */
+int rap_rpc_server_port(const rap_rpc_server *server);
+int rap_rpc_server_health_port(const rap_rpc_server *server);
+
+/* What health reports. A server starts as not serving, but its handlers are called either way. */
+void rap_rpc_server_set_serving(rap_rpc_server *server, bool serving);
+
+/* Takes up changed token and certificate files. A bad file is logged, and the old one stays. */
+void rap_rpc_server_reload(rap_rpc_server *server);
+
+/* Takes no new calls, gives those under way `grace` nanoseconds, cancels the rest, and returns when
+ * no handler runs. */
+void rap_rpc_server_stop(rap_rpc_server *server, int64_t grace);
+
+/* Stops the server first, if need be. */
+void rap_rpc_server_free(rap_rpc_server *server);
