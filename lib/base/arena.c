@@ -1,0 +1,144 @@
+#include "lib/base/arena.h"
+
+#include <glib.h>
+#include <sanitizer/asan_interface.h>
+#include <stdarg.h>
+
+enum { ALIGNMENT = 16, FIRST_BLOCK = 4 << 10, LARGEST_BLOCK = 256 << 10 };
+
+/* Under ASan a poisoned gap follows each allocation, so overruns show inside a block too. */
+#ifdef __SANITIZE_ADDRESS__
+enum { GAP = ALIGNMENT };
+#else
+enum { GAP = 0 };
+#endif
+
+/* While an arena has room, that room is in its first block. */
+struct rap_arena_block {
+    struct rap_arena_block *next;
+    size_t size;
+    _Alignas(ALIGNMENT) uint8_t data[];
+};
+
+struct rap_arena_cleanup {
+    struct rap_arena_cleanup *next;
+    void (*run)(void *object);
+    void *object;
+};
+
+static struct rap_arena_block *add_block(rap_arena *arena, struct rap_arena_block **link,
+                                         size_t size) {
+    struct rap_arena_block *block = rap_allocate(sizeof *block + size);
+    block->size = size;
+    block->next = *link;
+    *link = block;
+    arena->held += size;
+    return block;
+}
+
+static void start_block(rap_arena *arena, struct rap_arena_block *block) {
+    ASAN_POISON_MEMORY_REGION(block->data, block->size);
+    arena->next = block->data;
+    arena->room = block->size;
+}
+
+void *rap_arena_allocate(rap_arena *arena, size_t size) {
+    if (size >= arena->room || arena->room - size < ALIGNMENT + GAP) {
+        size_t block_size = RAP_MIN(RAP_MAX(arena->held, FIRST_BLOCK), LARGEST_BLOCK);
+        if (size > block_size / 2) {
+            struct rap_arena_block **link = arena->blocks ? &arena->blocks->next : &arena->blocks;
+            return add_block(arena, link, rap_array_size(size, 1))->data;
+        }
+        start_block(arena, add_block(arena, &arena->blocks, block_size));
+    }
+    size_t taken = ((size + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1)) + GAP;
+    void *memory = arena->next;
+    arena->next += taken;
+    arena->room -= taken;
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
+    return memory;
+}
+
+void *rap_arena_zeroed(rap_arena *arena, size_t count, size_t size) {
+    size_t total = rap_array_size(count, size);
+    return memset(rap_arena_allocate(arena, total), 0, total);
+}
+
+void *rap_arena_duplicate(rap_arena *arena, const void *data, size_t size) {
+    void *copy = rap_arena_allocate(arena, size);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+rap_bytes rap_arena_copy(rap_arena *arena, rap_bytes bytes) {
+    return rap_bytes_of(rap_arena_duplicate(arena, bytes.data, bytes.size), bytes.size);
+}
+
+char *rap_arena_text(rap_arena *arena, rap_bytes bytes) {
+    char *text = rap_arena_allocate(arena, bytes.size + 1);
+    if (bytes.size) memcpy(text, bytes.data, bytes.size);
+    text[bytes.size] = '\0';
+    return text;
+}
+
+char *rap_arena_format(rap_arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return rap_arena_text(arena, rap_bytes_of_text(text));
+}
+
+void rap_arena_defer(rap_arena *arena, void (*cleanup)(void *object), void *object) {
+    struct rap_arena_cleanup *entry = rap_arena_allocate(arena, sizeof *entry);
+    *entry = (struct rap_arena_cleanup){arena->cleanups, cleanup, object};
+    arena->cleanups = entry;
+}
+
+void rap_arena_adopt(rap_arena *arena, rap_arena *other) {
+    if (!other->blocks) return;
+    struct rap_arena_block **link = arena->blocks ? &arena->blocks->next : &arena->blocks;
+    struct rap_arena_block *last_block = other->blocks;
+    while (last_block->next) last_block = last_block->next;
+    last_block->next = *link;
+    *link = other->blocks;
+
+    struct rap_arena_cleanup **end = &other->cleanups;
+    while (*end) end = &(*end)->next;
+    *end = arena->cleanups;
+    arena->cleanups = other->cleanups;
+
+    arena->held += other->held;
+    *other = (rap_arena){0};
+}
+
+size_t rap_arena_size(const rap_arena *arena) {
+    return arena->held;
+}
+
+/* `arena` is a copy, because the original may itself lie in memory that this frees. */
+static void release(rap_arena arena, const struct rap_arena_block *spared) {
+    for (struct rap_arena_cleanup *entry = arena.cleanups; entry; entry = entry->next) {
+        entry->run(entry->object);
+    }
+    for (struct rap_arena_block *block = arena.blocks, *next; block; block = next) {
+        next = block->next;
+        if (block != spared) free(block);
+    }
+}
+
+void rap_arena_reset(rap_arena *arena) {
+    struct rap_arena_block *kept = arena->next ? arena->blocks : NULL;
+    release(*arena, kept);
+    *arena = (rap_arena){0};
+    if (!kept) return;
+    kept->next = NULL;
+    arena->blocks = kept;
+    arena->held = kept->size;
+    start_block(arena, kept);
+}
+
+void rap_arena_free(rap_arena *arena) {
+    rap_arena whole = *arena;
+    *arena = (rap_arena){0};
+    release(whole, NULL);
+}

@@ -1,0 +1,55 @@
+#include "lib/base/memory.h"
+
+#include <glib.h>
+#include <malloc.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Noreturn void run_out(void) {
+    fputs("error: out of memory\n", stderr);
+    abort();
+}
+
+static void *checked(void *memory) {
+    if (!memory) run_out();
+    return memory;
+}
+
+size_t rap_array_size(size_t count, size_t size) {
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total) || total > PTRDIFF_MAX) run_out();
+    return total;
+}
+
+void *rap_allocate(size_t size) {
+    return checked(malloc(size ? size : 1));
+}
+
+void *rap_allocate_zeroed(size_t count, size_t size) {
+    size_t total = rap_array_size(count, size);
+    return checked(calloc(1, total ? total : 1));
+}
+
+void *rap_reallocate(void *memory, size_t count, size_t size) {
+    size_t total = rap_array_size(count, size);
+    return checked(realloc(memory, total ? total : 1));
+}
+
+char *rap_text_copy(const char *text) {
+    return text ? checked(strdup(text)) : NULL;
+}
+
+char *rap_text_format(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return checked(text);
+}
+
+void rap_memory_keep_large_blocks(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+}

@@ -1,0 +1,171 @@
+#include "lib/base/pool.h"
+
+#include "lib/base/bytes.h"
+#include "lib/base/memory.h"
+
+#include <glib.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+
+/* One lock guards the queue and every loop. A loop is in the queue exactly while it is shared and
+ * has tasks to start. */
+typedef struct {
+    rap_pool_task task;
+    void *state;
+    size_t count;
+    size_t started;
+    size_t running;
+    rap_status failure;
+    size_t failed_index;
+    bool is_queued;
+    GList link;
+    pthread_cond_t idle;
+} task_loop;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+static GQueue queue = G_QUEUE_INIT;
+static size_t width;
+
+/* The file holds "QUOTA PERIOD", or "max PERIOD" when there is no limit. */
+static size_t cgroup_cores(void) {
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/sys/fs/cgroup/cpu.max", &text, NULL, NULL)) return SIZE_MAX;
+    char *rest = NULL;
+    uint64_t quota = g_ascii_strtoull(text, &rest, 10);
+    uint64_t period = g_ascii_strtoull(rest, NULL, 10);
+    return quota && period ? (quota + period - 1) / period : SIZE_MAX;
+}
+
+static void measure_width(void) {
+    cpu_set_t cores;
+    size_t allowed = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores)
+                                                                     : g_get_num_processors();
+    size_t quota = cgroup_cores();
+    width = RAP_MIN(allowed, quota);
+}
+
+size_t rap_pool_width(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, measure_width);
+    return width;
+}
+
+static bool has_tasks(const task_loop *loop) {
+    return loop->started < loop->count && !loop->failure;
+}
+
+/* Sends a queued loop to the back, or out if it has nothing left to start. */
+static void requeue(task_loop *loop) {
+    if (!loop->is_queued) return;
+    g_queue_unlink(&queue, &loop->link);
+    loop->is_queued = has_tasks(loop);
+    if (loop->is_queued) g_queue_push_tail_link(&queue, &loop->link);
+}
+
+static void record_failure(task_loop *loop, size_t index, rap_status status) {
+    if (loop->failure && loop->failed_index < index) {
+        rap_status_free(status);
+        return;
+    }
+    rap_status_free(loop->failure);
+    loop->failure = status;
+    loop->failed_index = index;
+    requeue(loop);
+}
+
+/* Called with the lock held, which it gives up while the task runs. */
+static void run_next_task(task_loop *loop, size_t worker) {
+    size_t index = loop->started++;
+    loop->running++;
+    requeue(loop);
+    pthread_mutex_unlock(&lock);
+    rap_status status = loop->task(loop->state, index, worker);
+    pthread_mutex_lock(&lock);
+    if (status) record_failure(loop, index, status);
+    if (--loop->running == 0) pthread_cond_signal(&loop->idle);
+}
+
+/* Signals are left to the program's own threads. */
+static bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+static void *serve_queue(void *worker) {
+    pthread_mutex_lock(&lock);
+    for (;;) {
+        while (!queue.head) pthread_cond_wait(&has_work, &lock);
+        run_next_task(queue.head->data, GPOINTER_TO_SIZE(worker));
+    }
+    return NULL;
+}
+
+/* A thread that cannot start only costs speed, since each caller can finish its loop alone. */
+static void start_pool(void) {
+    for (size_t worker = 1; worker < rap_pool_width(); worker++) {
+        pthread_t thread;
+        if (start_thread(&thread, serve_queue, GSIZE_TO_POINTER(worker))) pthread_detach(thread);
+    }
+}
+
+static void work_until_done(task_loop *loop, size_t worker) {
+    while (has_tasks(loop)) run_next_task(loop, worker);
+}
+
+rap_status rap_pool_run(size_t count, rap_pool_task task, void *state) {
+    if (count <= 1) return count ? task(state, 0, 0) : RAP_OK;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_pool);
+
+    task_loop loop = {.task = task,
+                      .state = state,
+                      .count = count,
+                      .is_queued = true,
+                      .idle = PTHREAD_COND_INITIALIZER};
+    loop.link.data = &loop;
+    pthread_mutex_lock(&lock);
+    g_queue_push_tail_link(&queue, &loop.link);
+    for (size_t i = 1; i < RAP_MIN(count, width); i++) pthread_cond_signal(&has_work);
+    work_until_done(&loop, 0);
+    while (loop.running) pthread_cond_wait(&loop.idle, &lock);
+    pthread_mutex_unlock(&lock);
+    pthread_cond_destroy(&loop.idle);
+    return loop.failure;
+}
+
+typedef struct {
+    task_loop *loop;
+    size_t worker;
+    pthread_t thread;
+} own_thread;
+
+static void *serve_loop(void *argument) {
+    own_thread *self = argument;
+    pthread_mutex_lock(&lock);
+    work_until_done(self->loop, self->worker);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+rap_status rap_pool_run_on_threads(size_t threads, size_t count, rap_pool_task task, void *state) {
+    task_loop loop = {
+        .task = task, .state = state, .count = count, .idle = PTHREAD_COND_INITIALIZER};
+    threads = RAP_MIN(threads, count);
+    own_thread *others = rap_allocate_zeroed(threads, sizeof *others);
+    size_t started = 1;
+    for (; started < threads; started++) {
+        others[started] = (own_thread){.loop = &loop, .worker = started};
+        if (!start_thread(&others[started].thread, serve_loop, &others[started])) break;
+    }
+    serve_loop(&(own_thread){.loop = &loop});
+    for (size_t i = 1; i < started; i++) pthread_join(others[i].thread, NULL);
+    free(others);
+    pthread_cond_destroy(&loop.idle);
+    return loop.failure;
+}
