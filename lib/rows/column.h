@@ -52,3 +52,50 @@ static inline rap_value rap_column_value(const rap_column *column, size_t row) {
     }
     return value;
 }
+
+/* ---- Making columns ---- */
+
+/* `length` rows, none null, to be filled in: scalars are zero and lists empty. */
+rap_column rap_column_new(rap_arena *arena, const rap_field *field, size_t length);
+
+/* Fills in a row of a scalar column, without copying the bytes of `value`. */
+void rap_column_set(rap_arena *arena, rap_column *column, size_t row, rap_value value);
+
+/* `length` nulls of any type. */
+rap_column rap_column_nulls(rap_arena *arena, const rap_field *field, size_t length);
+
+/* A scalar `length` times. */
+rap_column rap_column_constant(rap_arena *arena, const rap_field *field, rap_value value,
+                               size_t length);
+
+/* ---- Choosing rows. Results share the bytes of text and binary values with their inputs. ---- */
+
+/* Shares the arrays too. */
+rap_column rap_column_slice(rap_arena *arena, const rap_column *column, size_t first, size_t count);
+
+/* Rows may come in any order, and more than once. */
+rap_column rap_column_take(rap_arena *arena, const rap_column *column, const uint32_t *rows,
+                           size_t count);
+
+/* A row of one of several columns. */
+typedef struct {
+    uint32_t part;
+    uint32_t row;
+} rap_row_ref;
+
+/* Both need every part to have the type of `field`. */
+rap_column rap_column_gather(rap_arena *arena, const rap_field *field, const rap_column *parts,
+                             size_t part_count, const rap_row_ref *rows, size_t count);
+rap_column rap_column_concat(rap_arena *arena, const rap_field *field, const rap_column *parts,
+                             size_t part_count);
+
+/* A copy that shares nothing with `column` but its field. */
+rap_column rap_column_copy(rap_arena *arena, const rap_column *column);
+
+/* ---- Looking at rows ---- */
+
+/* Orders rows of two columns of one type as rap_value_compare does, nested values item by item. */
+int rap_column_compare(const rap_column *a, size_t a_row, const rap_column *b, size_t b_row);
+
+/* About the memory that the rows take: their slots and the bytes that those point to. */
+size_t rap_column_size(const rap_column *column, size_t first, size_t count);

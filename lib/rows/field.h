@@ -39,6 +39,13 @@ typedef enum {
     RAP_ANNOTATION_GEOGRAPHY,
 } rap_annotation;
 
+/* How a field of a dataset finds its counterpart among the fields of a file. */
+typedef enum {
+    RAP_MATCH_NAME,       /* By name, in any letter case. */
+    RAP_MATCH_EXACT_NAME, /* For a name that differs from a sibling's only in case. */
+    RAP_MATCH_ID,         /* By `id` alone, as tables do. */
+} rap_match;
+
 typedef struct rap_field {
     const char *name;
     rap_kind kind;
@@ -53,10 +60,12 @@ typedef struct rap_field {
     int32_t scale;
     rap_time_unit unit;
     rap_annotation annotation;
+    rap_match match;
+    bool is_object; /* A map that JSON shows as an object, with its keys for names. */
     const struct rap_field *children;
     size_t child_count;
 
-    /* The packed value that a file without this field has. With no data, that is null. */
+    /* What a file without this field has: a packed column of one row, or no data for null. */
     rap_bytes default_value;
 } rap_field;
 
@@ -94,3 +103,29 @@ static inline size_t rap_slot_size(rap_slot slot) {
 static inline bool rap_field_is_nested(const rap_field *field) {
     return field->kind >= RAP_KIND_LIST;
 }
+
+/* Unnamed, nullable types, to use as they are or to copy and name. */
+extern const rap_field rap_type_null, rap_type_bool, rap_type_int64, rap_type_double, rap_type_text,
+    rap_type_binary;
+
+/* A schema of `fields`, which it does not copy. */
+const rap_field *rap_field_struct(rap_arena *arena, const rap_field *fields, size_t count);
+
+/* A copy that shares no memory with `field`. */
+const rap_field *rap_field_copy(rap_arena *arena, const rap_field *field);
+
+/* Whether everything is equal, at every depth. */
+bool rap_field_equal(const rap_field *a, const rap_field *b);
+
+/* The type as people read it: "int32", "timestamp[ms, UTC]", "list<struct<a: text>>". */
+const char *rap_field_type_name(rap_arena *arena, const rap_field *field);
+
+bool rap_name_equal_ignoring_case(const char *a, const char *b);
+
+/* The child with exactly this name, else the first that has it in another case, else NULL. Its
+ * position is `result - parent->children`. */
+const rap_field *rap_field_child(const rap_field *parent, const char *name);
+
+/* The child of a file's struct that holds the dataset's field `wanted`, or NULL. The search starts
+ * at position `hint`: pass one more than the last match, and a whole schema takes linear time. */
+const rap_field *rap_field_match(const rap_field *parent, const rap_field *wanted, size_t hint);

@@ -1,0 +1,16 @@
+/* Rows as JSON, in the forms that docs/values.md lists. Only a corrupt Variant can fail. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/rows/column.h"
+
+/* A quoted string. A byte that is not UTF-8 becomes U+FFFD. */
+void rap_json_put_string(rap_buffer *out, rap_bytes text);
+
+void rap_json_put_scalar(rap_buffer *out, const rap_field *field, rap_value value);
+
+/* One row of a column of any type. A row of a batch is an object. */
+RAP_MUST_USE rap_status rap_json_put_row(rap_buffer *out, const rap_column *column, size_t row);
+
+/* Every row of a batch, each followed by a newline. */
+RAP_MUST_USE rap_status rap_json_put_lines(rap_buffer *out, const rap_column *batch);
