@@ -1,0 +1,80 @@
+#include "lib/store/local.h"
+
+static const rap_backend *backend_of(const char *url) {
+    (void)url;
+    return &rap_local_backend;
+}
+
+rap_status rap_store_stat(const rap_context *context, const char *url, rap_arena *arena,
+                          rap_object *out) {
+    return backend_of(url)->stat(context, url, arena, out);
+}
+
+rap_status rap_store_check(const rap_context *context, const rap_object *object) {
+    RAP_ARENA(scratch);
+    rap_object now;
+    rap_status status = rap_store_stat(context, object->url, &scratch, &now);
+    if (rap_status_code(status) == RAP_NOT_FOUND) {
+        rap_status_free(status);
+        return rap_store_fail_vanished(object->url);
+    }
+    RAP_TRY(status);
+    bool is_same = !object->identity ||
+                   (now.size == object->size && strcmp(now.identity, object->identity) == 0);
+    return is_same ? RAP_OK : rap_store_fail_changed(object->url);
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(((const rap_object *)a)->path, ((const rap_object *)b)->path);
+}
+
+rap_status rap_store_list(const rap_context *context, const char *folder,
+                          const rap_list_options *options, rap_arena *arena, rap_object_list *out) {
+    static const rap_list_options everything = {0};
+    *out = (rap_object_list){0};
+    RAP_TRY(backend_of(folder)->list(context, folder, options ? options : &everything, arena, out));
+    rap_sort(out->items, out->count, sizeof *out->items, compare_paths);
+    return RAP_OK;
+}
+
+rap_status rap_store_get(const rap_context *context, const char *url, uint64_t limit,
+                         rap_arena *arena, rap_bytes *out) {
+    return backend_of(url)->get(context, url, limit, arena, out);
+}
+
+rap_status rap_store_put(const rap_context *context, const char *url, rap_bytes bytes,
+                         const rap_put_options *options) {
+    rap_store_writer *writer;
+    RAP_TRY(rap_store_writer_open(context, url, options, &writer));
+    rap_status status = rap_store_writer_write(writer, bytes);
+    if (!status) status = rap_store_writer_commit(writer);
+    rap_store_writer_free(writer);
+    return status;
+}
+
+rap_status rap_store_writer_open(const rap_context *context, const char *url,
+                                 const rap_put_options *options, rap_store_writer **out) {
+    static const rap_put_options replace = {0};
+    *out = NULL;
+    return backend_of(url)->open_writer(context, url, options ? options : &replace, out);
+}
+
+rap_status rap_store_writer_write(rap_store_writer *writer, rap_bytes bytes) {
+    return writer->write(writer, bytes);
+}
+
+rap_status rap_store_writer_commit(rap_store_writer *writer) {
+    return writer->commit(writer);
+}
+
+void rap_store_writer_free(rap_store_writer *writer) {
+    if (writer) writer->free(writer);
+}
+
+rap_status rap_store_delete(const rap_context *context, const char *url) {
+    return backend_of(url)->delete_file(context, url);
+}
+
+rap_status rap_store_delete_folder(const rap_context *context, const char *folder) {
+    return backend_of(folder)->delete_folder(context, folder);
+}
