@@ -1,0 +1,84 @@
+/* What a source holds at one moment: its data files, and what each adds to or takes from its rows.
+ *
+ * A source is a folder, a file, a glob or a table. Under a folder every file is data, whatever its
+ * suffix, except empty files and paths with a part that starts with `.` or `_` and is not
+ * `name=value`. A table's folder is never listed that way, because that would bring back deleted
+ * rows: builder/table fills the listing from its log.
+ *
+ * A listing is plain data in an arena, immutable once built, so threads may share it. */
+#pragma once
+
+#include "lib/base/row_runs.h"
+#include "lib/rows/column.h"
+#include "lib/store/store.h"
+
+typedef struct {
+    /* `path` is relative to the listing's root. Of a table's file that lies outside the root, it is
+     * the whole URL. A table may leave `identity` NULL, since it never replaces a file. */
+    rap_object object;
+
+    /* One row of the values that every row of the file has, or NULL if there are none: `name=value`
+     * folders as text, or a table's typed partition values with their field ids. A column that the
+     * file itself has wins over a constant of the same name or id. Files may share one. */
+    const rap_column *constants;
+
+    /* A digest of the deletes that apply to the file, which changes when they do. 0 for none. */
+    uint64_t deletes_digest;
+    const void *deletes; /* Belongs to `deleted_rows`. */
+} rap_listed_file;
+
+typedef enum { RAP_LISTING_FILES, RAP_LISTING_DELTA, RAP_LISTING_ICEBERG } rap_listing_kind;
+
+typedef struct rap_listing {
+    rap_listing_kind kind;
+    const char *source;                /* What opens it again from any working folder. */
+    const char *root;                  /* The URL of the folder that paths are relative to. */
+    RAP_VECTOR(rap_listed_file) files; /* In byte order of path. */
+
+    /* The rest is set only for a table. */
+
+    const char *snapshot; /* For people: "Delta version 12". It differs for each snapshot. */
+
+    /* The columns. If they have field ids, files' columns are matched to them by id. */
+    const rap_field *schema;
+
+    /* Gives field ids to a file's columns by name, or NULL. It is a tree of fields shaped like a
+     * schema, of which only `name`, `id`, `has_id` and the children count. Several siblings may
+     * have one id, and the child of a list or a map matches whatever its name. It applies to a file
+     * that has no ids, or to every file if `mapping_overrides_ids`. */
+    const rap_field *name_mapping;
+    bool mapping_overrides_ids;
+
+    /* Reads the rows that are deleted from a file whose `deletes_digest` is not 0. Threads may call
+     * it at once. Use it through rap_listing_deleted_rows. */
+    rap_status (*deleted_rows)(const struct rap_listing *listing, const rap_context *context,
+                               const rap_listed_file *file, rap_arena *arena, rap_row_runs *out);
+    void *state;
+} rap_listing;
+
+typedef struct {
+    /* Globs of files and folders to leave out. One with no slash matches a name at any depth; one
+     * with a slash matches a path from the root. They do not apply to a table. */
+    const char *const *excludes;
+    size_t exclude_count;
+
+    /* What an earlier listing of this source found, which spares the requests that tell a table
+     * from a plain folder. */
+    bool is_known;
+    rap_listing_kind known_kind;
+} rap_listing_options;
+
+/* Lists `source` as the user typed it. `options` may be NULL. A source with no files is not an
+ * error, but a folder that holds a table, or lies inside one, is. */
+RAP_MUST_USE rap_status rap_listing_open(const rap_context *context, const char *source,
+                                         const rap_listing_options *options, rap_arena *arena,
+                                         rap_listing *out);
+
+/* Gives no runs for a file with no deletes. */
+RAP_MUST_USE rap_status rap_listing_deleted_rows(const rap_listing *listing,
+                                                 const rap_context *context,
+                                                 const rap_listed_file *file, rap_arena *arena,
+                                                 rap_row_runs *out);
+
+/* The rows below `row_count` that are not in `deleted`. */
+rap_row_runs rap_listing_live_rows(rap_arena *arena, rap_row_runs deleted, uint64_t row_count);
