@@ -12,7 +12,7 @@
 #pragma once
 
 #include "lib/base/context.h"
-#include "lib/rows/column.h"
+#include "lib/rows/filter.h"
 #include "rap/v1/lookup.pb-c.h"
 
 /* Past these a request is refused. */
@@ -31,7 +31,7 @@ typedef struct {
     rap_query_kind kind;
     const char *dataset;
     const char *by;
-    Rap__V1__Key **keys;
+    Rap__V1__Key **keys; /* rap_wire_key makes one of what a user typed. */
     size_t key_count;
     Rap__V1__Key *from;
     Rap__V1__Key *to;
@@ -39,8 +39,7 @@ typedef struct {
     size_t column_count;
     const char *const *aggregates;
     size_t aggregate_count;
-    Rap__V1__Filter **filters;
-    size_t filter_count;
+    rap_where where;
     bool descending;
     uint64_t limit; /* Over all pages. 0 means every row. */
     const char *cursor;
@@ -112,6 +111,3 @@ struct rap_client {
     rap_status (*describe)(rap_client *client, rap_context *context, const char *dataset,
                            rap_arena *arena, rap_description *out) RAP_MUST_USE;
 };
-
-/* A key as a user types it. It does not copy `text`. */
-Rap__V1__Key *rap_query_text_key(rap_arena *arena, rap_bytes text);
