@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Installs what the scripts need, if it is missing. Debian packages go to the system, and the rest
+# to $RAP_TOOLS, which checkouts share.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+export RAP_TOOLS=${RAP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/rap}
+export PATH=$RAP_TOOLS/python/bin:$RAP_TOOLS/bin:$RAP_TOOLS/conda/bin:$PATH
+
+# need_packages GROUP...: groups of scripts/packages.txt.
+need_packages() {
+    local group package missing=() as_root=()
+    for group in "$@"; do
+        while read -r package; do
+            [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+                missing+=("$package")
+        done < <(sed -n "s/^$group //p" "$root/scripts/packages.txt" | tr ' ' '\n')
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "warning: this is not Debian, so install the likes of: ${missing[*]}" >&2
+        return 0
+    fi
+    echo "Installing ${missing[*]}" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# once NAME COMMAND...: runs the command unless it has succeeded with today's requirements.
+once() {
+    local stamp=$RAP_TOOLS/done/$1 wanted
+    wanted=$(cat "$root"/scripts/requirements/* | sha256sum)
+    [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]] || return 0
+    echo "Installing $1 into $RAP_TOOLS" >&2
+    "${@:2}"
+    mkdir -p "$RAP_TOOLS/done"
+    echo "$wanted" >"$stamp"
+}
+
+# need_python NAME: the libraries of scripts/requirements/NAME.txt, in a virtual environment.
+need_python() {
+    need_packages python
+    [[ -x $RAP_TOOLS/python/bin/pip ]] || python3 -m venv "$RAP_TOOLS/python"
+    once "python-$1" "$RAP_TOOLS/python/bin/pip" install -q -r "$root/scripts/requirements/$1.txt"
+}
+
+# The servers and clients that tests run beside rap.
+need_programs() {
+    need_python test
+    once programs python "$root/scripts/lib/install_programs.py" \
+        "$root/scripts/requirements/programs.txt" "$RAP_TOOLS/conda"
+}
