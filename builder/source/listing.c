@@ -1,0 +1,195 @@
+#include "builder/source/listing.h"
+
+#include "builder/source/partitions.h"
+#include "builder/source/table_marks.h"
+
+#include <glib.h>
+
+#define REST_CATALOG_PREFIX "iceberg+"
+
+/* What one walk of a folder leaves out, and the tables that it meets. */
+typedef struct {
+    rap_arena *arena;
+    RAP_VECTOR(const char *) excludes;
+    rap_table_mark root_mark;
+    rap_table_mark nested_mark;
+    const char *nested_table; /* Relative to the root. */
+} walk;
+
+static void add_exclude(walk *self, const char *glob) {
+    while (g_str_has_prefix(glob, "./")) glob += 2;
+    size_t size = strlen(glob);
+    while (size > 1 && glob[size - 1] == '/') size--;
+    const char *pattern = rap_arena_text(self->arena, rap_bytes_of(glob, size));
+    *RAP_PUSH(self->arena, &self->excludes) = pattern;
+}
+
+/* `name` is the last part of `path`. */
+static bool is_excluded(const walk *self, const char *path, const char *name) {
+    for (size_t i = 0; i < self->excludes.count; i++) {
+        const char *pattern = self->excludes.items[i];
+        if (rap_url_matches(pattern + (pattern[0] == '/'), strchr(pattern, '/') ? path : name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_hidden(const char *name, bool is_folder) {
+    if (name[0] != '.' && name[0] != '_') return false;
+    /* Hive and Spark stage a job's output in folders whose names hold no `=`. */
+    return !is_folder || !rap_partitions_is_folder(name, strlen(name));
+}
+
+/* Notes that the first `size` bytes of `path` name a table. */
+static void note_table(walk *self, rap_table_mark mark, const char *path, size_t size) {
+    if (size == 0) {
+        /* A table that also keeps metadata in another format is read through its own. */
+        if (self->root_mark == RAP_MARK_NONE || self->root_mark == RAP_MARK_ICEBERG ||
+            mark == RAP_MARK_HUDI)
+            self->root_mark = mark;
+    } else if (!self->nested_mark) {
+        self->nested_mark = mark;
+        self->nested_table = rap_arena_text(self->arena, rap_bytes_of(path, size - 1));
+    }
+}
+
+/* Every part of the path is looked at, because an object store lists no folders. */
+static bool skip(void *state, const char *path, bool is_folder) {
+    walk *self = state;
+    g_autofree char *prefix = g_strdup(path);
+    for (char *name = prefix;;) {
+        rap_table_mark mark = rap_table_mark_of(name);
+        if (mark) {
+            note_table(self, mark, path, (size_t)(name - prefix));
+            return true;
+        }
+        char *slash = strchr(name, '/');
+        if (slash) *slash = 0;
+        /* Even if it is excluded, this folder must be entered to see whether it marks a table. */
+        if (!slash && is_folder && strcmp(name, "metadata") == 0) return false;
+        if (is_hidden(name, slash || is_folder) || is_excluded(self, prefix, name)) return true;
+        if (!slash) return false;
+        *slash = '/';
+        name = slash + 1;
+    }
+}
+
+static rap_status open_table(const rap_context *context, const char *source, rap_listing_kind kind,
+                             rap_arena *arena, rap_listing *out) {
+    (void)context, (void)out;
+    return rap_fail(RAP_UNIMPLEMENTED,
+                    "%s is a %s table, whose folder can hold deleted rows, and rap cannot read its "
+                    "log",
+                    rap_url_display(arena, source),
+                    kind == RAP_LISTING_DELTA ? "Delta" : "Iceberg");
+}
+
+static rap_status refuse_hudi(const char *folder) {
+    rap_status status = rap_fail(RAP_UNIMPLEMENTED,
+                                 "%s is a Hudi table, which rap cannot read: its folder holds "
+                                 "replaced and deleted rows beside the live ones",
+                                 folder);
+    return rap_status_with_hint(status, "export the table to plain Parquet, Delta or Iceberg");
+}
+
+static rap_status refuse_nested_table(const walk *self, const char *root) {
+    const char *table = rap_url_join(self->arena, root, self->nested_table);
+    rap_status status = rap_fail(RAP_FAILED_PRECONDITION,
+                                 "%s holds the %s table %s, whose files can hold deleted rows",
+                                 root, rap_table_mark_name(self->nested_mark), self->nested_table);
+    return rap_status_with_hint(status, "give %s itself as the source, or pass --exclude '%s'",
+                                table, self->nested_table);
+}
+
+static rap_status refuse_part_of_table(const rap_context *context, const char *source,
+                                       const rap_found *found, rap_arena *arena) {
+    const char *folder =
+        found->kind == RAP_FOUND_GLOB ? found->root : rap_url_parent(arena, found->root);
+    rap_table_mark mark = RAP_MARK_NONE;
+    const char *table = NULL;
+    RAP_TRY(rap_table_mark_find_above(context, folder, arena, &mark, &table));
+    if (!mark) return RAP_OK;
+    if (mark == RAP_MARK_HUDI) return refuse_hudi(table);
+    rap_status status =
+        rap_fail(RAP_FAILED_PRECONDITION,
+                 "%s is part of the %s table %s, so its files can hold deleted rows", source,
+                 rap_table_mark_name(mark), table);
+    return rap_status_with_hint(status, "give %s as the source", table);
+}
+
+static size_t folder_size(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) : 0;
+}
+
+static bool share_folder(const char *a, const char *b) {
+    return rap_bytes_equal(rap_bytes_of(a, folder_size(a)), rap_bytes_of(b, folder_size(b)));
+}
+
+static rap_status add_files(const rap_object_list *objects, rap_arena *arena, rap_listing *out) {
+    RAP_RESERVE(arena, &out->files, objects->count);
+    const rap_listed_file *previous = NULL;
+    for (size_t i = 0; i < objects->count; i++) {
+        if (objects->items[i].size == 0) continue;
+        rap_listed_file *file = &out->files.items[out->files.count++];
+        *file = (rap_listed_file){.object = objects->items[i]};
+        if (previous && share_folder(previous->object.path, file->object.path))
+            file->constants = previous->constants;
+        else
+            RAP_TRY(
+                rap_status_prefix(rap_partitions_parse(arena, file->object.path, &file->constants),
+                                  "%s", file->object.url));
+        previous = file;
+    }
+    return RAP_OK;
+}
+
+rap_status rap_listing_open(const rap_context *context, const char *source,
+                            const rap_listing_options *options, rap_arena *arena,
+                            rap_listing *out) {
+    const rap_listing_options given = options ? *options : (rap_listing_options){0};
+    if (given.is_known && given.known_kind != RAP_LISTING_FILES)
+        return open_table(context, source, given.known_kind, arena, out);
+    if (g_str_has_prefix(source, REST_CATALOG_PREFIX) || rap_table_mark_has_metadata_suffix(source))
+        return open_table(context, source, RAP_LISTING_ICEBERG, arena, out);
+
+    const char *url = NULL;
+    RAP_TRY(rap_url_parse(arena, source, &url));
+    walk self = {.arena = arena};
+    for (size_t i = 0; i < given.exclude_count; i++) add_exclude(&self, given.excludes[i]);
+    rap_found found = {0};
+    RAP_TRY(rap_store_find(context, url, &(rap_list_options){.skip = skip, .state = &self}, arena,
+                           &found));
+
+    if (self.root_mark == RAP_MARK_HUDI) return refuse_hudi(found.root);
+    if (self.root_mark && found.kind == RAP_FOUND_FOLDER)
+        return open_table(
+            context, url,
+            self.root_mark == RAP_MARK_DELTA ? RAP_LISTING_DELTA : RAP_LISTING_ICEBERG, arena, out);
+    if (self.nested_mark) return refuse_nested_table(&self, found.root);
+    if (found.kind != RAP_FOUND_FILE && (!given.is_known || self.root_mark))
+        RAP_TRY(refuse_part_of_table(context, url, &found, arena));
+
+    *out = (rap_listing){.kind = RAP_LISTING_FILES, .source = url, .root = found.root};
+    return add_files(&found.files, arena, out);
+}
+
+rap_status rap_listing_deleted_rows(const rap_listing *listing, const rap_context *context,
+                                    const rap_listed_file *file, rap_arena *arena,
+                                    rap_row_runs *out) {
+    *out = (rap_row_runs){0};
+    if (!file->deletes_digest) return RAP_OK;
+    return listing->deleted_rows(listing, context, file, arena, out);
+}
+
+rap_row_runs rap_listing_live_rows(rap_arena *arena, rap_row_runs deleted, uint64_t row_count) {
+    rap_row_run_list live = {0};
+    uint64_t next = 0;
+    for (size_t i = 0; i < deleted.count && deleted.items[i].first < row_count; i++) {
+        rap_row_run run = deleted.items[i];
+        if (run.first > next) rap_row_runs_add(arena, &live, next, run.first - next);
+        next = run.first + run.count;
+    }
+    if (next < row_count) rap_row_runs_add(arena, &live, next, row_count - next);
+    return rap_row_runs_of(&live);
+}
