@@ -45,3 +45,4 @@ typedef struct {
 void rap_log_configure(rap_log_settings settings);
 
 bool rap_log_is_enabled(rap_log_level level);
+bool rap_log_is_json(void);
