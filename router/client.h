@@ -16,7 +16,7 @@
 #include "rap/v1/lookup.pb-c.h"
 
 /* Past these a request is refused. */
-#define RAP_QUERY_MAX_KEYS 100000
+#define RAP_QUERY_MAX_KEYS 1000000
 #define RAP_QUERY_MAX_KEY_BYTES (1 << 20)
 
 typedef enum {

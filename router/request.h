@@ -1,0 +1,17 @@
+/* Conversions between a rap_query and the requests of lookup.proto. Results point into their
+ * inputs. */
+#pragma once
+
+#include "router/client.h"
+
+/* `message` is a GetRequest, BatchGetRequest, RangeRequest or AggregateRequest. */
+RAP_MUST_USE rap_status rap_request_read(rap_arena *arena, const ProtobufCMessage *message,
+                                         rap_query *query, Rap__V1__Format *format);
+
+/* The one of those four messages that suits the query. Keys always make a BatchGetRequest. */
+void *rap_request_write(rap_arena *arena, const rap_query *query, Rap__V1__Format format);
+
+/* Repeated strings. Reading fails, naming `what`, if one has a NUL in it. */
+RAP_MUST_USE rap_status rap_names_read(rap_arena *arena, const ProtobufCBinaryData *fields,
+                                       size_t count, const char *what, rap_name_list *out);
+ProtobufCBinaryData *rap_names_write(rap_arena *arena, rap_name_list names);

@@ -1,0 +1,128 @@
+#include "router/response.h"
+
+#include "lib/rows/arrow.h"
+#include "lib/rows/json.h"
+#include "lib/rows/pack.h"
+#include "lib/rows/schema.h"
+#include "lib/rows/wire.h"
+
+enum { ROWS_FIELD = 3 };
+
+void rap_packed_write(rap_buffer *out, const rap_column *rows) {
+    RAP_BUFFER(schema);
+    rap_schema_pack(&schema, rows->field);
+    rap_buffer_put_sized(out, rap_buffer_bytes(&schema));
+    rap_column_pack(out, rows);
+}
+
+rap_status rap_packed_read(rap_bytes bytes, rap_arena *schema_arena, const rap_field **schema,
+                           rap_arena *arena, rap_column *rows) {
+    rap_reader reader = rap_reader_of(bytes);
+    rap_bytes packed_schema = rap_reader_sized(&reader);
+    if (!*schema) RAP_TRY(rap_schema_unpack(schema_arena, packed_schema, schema));
+    if ((*schema)->kind != RAP_KIND_STRUCT) {
+        return rap_fail(RAP_DATA_LOSS, "the server's schema is not a struct");
+    }
+    return rap_column_unpack(arena, *schema, &reader, rows);
+}
+
+static void add_key_rows(rap_arena *arena, const uint32_t *key_indexes, size_t count,
+                         Rap__V1__StreamResponse *response) {
+    RAP_VECTOR(Rap__V1__KeyRows *) runs = {0};
+    Rap__V1__KeyRows *run = NULL;
+    for (size_t row = 0; row < count; row++) {
+        if (!run || run->key_index != key_indexes[row]) {
+            run = rap_proto_new(arena, &rap__v1__key_rows__descriptor);
+            run->key_index = key_indexes[row];
+            *RAP_PUSH(arena, &runs) = run;
+        }
+        run->row_count++;
+    }
+    response->key_rows = runs.items;
+    response->n_key_rows = runs.count;
+}
+
+/* Appends the response, with `rows` in the field that `format` names. */
+static rap_status put_with_rows(rap_arena *arena, Rap__V1__StreamResponse *response,
+                                Rap__V1__Format format, const rap_column *rows, rap_buffer *out) {
+    RAP_BUFFER(body);
+    ProtobufCBinaryData *field;
+    switch (format) {
+    case RAP__V1__FORMAT__FORMAT_JSON:
+        RAP_TRY(rap_json_put_lines(&body, rows));
+        field = &response->json;
+        break;
+    case RAP__V1__FORMAT__FORMAT_ARROW:
+        RAP_TRY(rap_arrow_put_stream(&body, rows));
+        field = &response->arrow;
+        break;
+    case RAP__V1__FORMAT__FORMAT_PACKED:
+        rap_packed_write(&body, rows);
+        field = &response->packed;
+        break;
+    default:
+        response->schema = rap_wire_schema(arena, rows->field);
+        rap_proto_append(out, response);
+        return rap_wire_put_rows(out, ROWS_FIELD, rows);
+    }
+    *field = rap_proto_of_bytes(rap_buffer_bytes(&body));
+    rap_proto_append(out, response);
+    return RAP_OK;
+}
+
+static rap_status put_response(rap_response_style style, rap_lookup *lookup, const rap_page *page,
+                               size_t first, size_t count, rap_buffer *out) {
+    RAP_ARENA(arena);
+    bool ends_page = first + count == page->rows.length;
+    Rap__V1__StreamResponse response = RAP__V1__STREAM_RESPONSE__INIT;
+    response.version = page->version;
+    response.row_count = count;
+    response.last = style.is_stream && ends_page && page->is_last;
+    if (page->has_total) {
+        response.total_case = RAP__V1__STREAM_RESPONSE__TOTAL_TOTAL_ROWS;
+        response.total_rows = page->total_rows;
+    }
+    if (count && (!ends_page || page->has_more)) {
+        response.next_cursor = rap_proto_of_text(lookup->cursor(lookup, first + count, &arena));
+    }
+
+    Rap__V1__Stats stats = RAP__V1__STATS__INIT;
+    if (first == 0) {
+        stats.reads = page->reads;
+        stats.bytes = page->bytes;
+    }
+    response.stats = &stats;
+    if (style.with_key_rows && page->key_indexes) {
+        add_key_rows(&arena, page->key_indexes + first, count, &response);
+    }
+    rap_column rows = rap_column_slice(&arena, &page->rows, first, count);
+    return put_with_rows(&arena, &response, style.format, &rows, out);
+}
+
+/* How many rows of `size` bytes in all would fit, if they were alike, with some room to spare. */
+static size_t scale_to_fit(size_t count, size_t size) {
+    return RAP_MAX((size_t)((double)count * 0.95 * RAP_RESPONSE_MAX_BYTES / (double)size), 1);
+}
+
+/* A first guess, which spares encoding a long page in full only to find that it is too long. Values
+ * in memory seldom take more than they do on the wire. */
+static size_t guess_row_count(const rap_column *rows, size_t first) {
+    enum { FEW_ROWS = 1000 };
+    size_t count = rows->length - first;
+    if (count <= FEW_ROWS) return count;
+    size_t size = rap_column_size(rows, first, count) / 2;
+    return size > RAP_RESPONSE_MAX_BYTES ? scale_to_fit(count, size) : count;
+}
+
+rap_status rap_response_write(rap_response_style style, rap_lookup *lookup, const rap_page *page,
+                              size_t first, rap_buffer *out, size_t *row_count) {
+    size_t count = guess_row_count(&page->rows, first);
+    for (;;) {
+        out->size = 0;
+        RAP_TRY(put_response(style, lookup, page, first, count, out));
+        if (out->size <= RAP_RESPONSE_MAX_BYTES || count <= 1) break;
+        count = scale_to_fit(count, out->size);
+    }
+    *row_count = count;
+    return RAP_OK;
+}
