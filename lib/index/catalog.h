@@ -1,0 +1,79 @@
+/* The only durable state: a folder, local or remote, with a folder for each dataset.
+ *
+ *     NAME/id                  the dataset's UUID, made by put-if-absent
+ *     NAME/versions/UUID.N     version N, made by put-if-absent and emptied once it has expired
+ *     NAME/latest              a recent version's number, which spares a listing
+ *     NAME/fragments/ID        file tables and fragments
+ *     NAME/jobs/JOB/...        what the parts of an open build share
+ *
+ * A catalog is only a URL, so there is nothing to close and threads may share it. */
+#pragma once
+
+#include "lib/index/version.h"
+
+#define RAP_DATASET_NAME_MAX 128
+
+typedef struct {
+    const char *url;
+} rap_catalog;
+
+/* Takes the URL as the user typed it. It does no I/O. */
+RAP_MUST_USE rap_status rap_catalog_open(rap_arena *arena, const char *url, rap_catalog *out);
+
+/* A name is letters, digits, `_`, `-` and `.`, and starts with a letter, a digit or `_`. `what` is
+ * "dataset" or "job". Every function below checks its names. */
+RAP_MUST_USE rap_status rap_catalog_check_name(const char *what, const char *name);
+
+/* The datasets, in byte order. */
+RAP_MUST_USE rap_status rap_catalog_list(const rap_catalog *catalog, const rap_context *context,
+                                         rap_arena *arena, rap_names *out);
+
+/* Each version that these give is held by `arena`. */
+
+/* Gives NULL if there is no such dataset. */
+RAP_MUST_USE rap_status rap_catalog_find(const rap_catalog *catalog, const rap_context *context,
+                                         const char *name, rap_arena *arena,
+                                         const rap_version **out);
+
+/* The same, but that is RAP_NOT_FOUND, with the nearest name as its hint. */
+RAP_MUST_USE rap_status rap_catalog_latest(const rap_catalog *catalog, const rap_context *context,
+                                           const char *name, rap_arena *arena,
+                                           const rap_version **out);
+
+/* rap_catalog_find, in two small requests if `known` is still the latest. Then it gives `known`. */
+RAP_MUST_USE rap_status rap_catalog_refresh(const rap_catalog *catalog, const rap_context *context,
+                                            const rap_version *known, rap_arena *arena,
+                                            const rap_version **out);
+
+/* An earlier version of `latest`'s dataset. One that has expired is RAP_FAILED_PRECONDITION, and
+ * one after `latest` is RAP_NOT_FOUND. */
+RAP_MUST_USE rap_status rap_catalog_version(const rap_catalog *catalog, const rap_context *context,
+                                            const rap_version *latest, uint64_t number,
+                                            rap_arena *arena, const rap_version **out);
+
+const char *rap_catalog_part_url(const rap_catalog *catalog, rap_arena *arena, const char *name,
+                                 uint64_t part_id);
+
+/* The folder of one job, whose contents are the builder's. Clean-up spares every part that is newer
+ * than the oldest file of any job, and deletes a job that has been idle for a week. */
+const char *rap_catalog_job_url(const rap_catalog *catalog, rap_arena *arena, const char *name,
+                                const char *job);
+
+/* A new part on its way into the catalog. It is discarded if the arena is freed before the finish.
+ * Clean-up deletes a finished part that no version has named after a day.
+ *
+ *     rap_catalog_upload_start(catalog, context, "plays", arena, &upload);
+ *     writer = rap_fragment_writer_new(rap_catalog_upload_sink(upload));
+ *     ...
+ *     rap_fragment_writer_finish(writer, ids, count, &part);
+ *     rap_catalog_upload_finish(upload, &part);
+ */
+typedef struct rap_catalog_upload rap_catalog_upload;
+
+RAP_MUST_USE rap_status rap_catalog_upload_start(const rap_catalog *catalog,
+                                                 const rap_context *context, const char *name,
+                                                 rap_arena *arena, rap_catalog_upload **out);
+rap_sink rap_catalog_upload_sink(rap_catalog_upload *upload);
+
+/* Makes the part durable, and sets its id. */
+RAP_MUST_USE rap_status rap_catalog_upload_finish(rap_catalog_upload *upload, rap_part *part);

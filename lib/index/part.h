@@ -1,0 +1,95 @@
+/* The immutable objects that a version is made of, which are file tables and fragments, and the
+ * container that they share. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/context.h"
+#include "lib/base/source.h"
+
+/* How a version names a part. Its checksum pins every byte, since each block's checksum is in the
+ * block that points to it. */
+typedef struct {
+    uint64_t id; /* Random. Given by the catalog. */
+    uint64_t size;
+    uint64_t root_size;
+    uint64_t checksum;
+    uint64_t file_count;
+    uint64_t entry_count; /* 0 for a file table. */
+} rap_part;
+
+typedef struct {
+    const rap_part *items;
+    size_t count;
+} rap_parts;
+
+/* Where a part's bytes go as they are written: a catalog's upload, or a stream to a server. */
+typedef struct {
+    rap_status (*write)(void *state, rap_bytes bytes);
+    void *state;
+} rap_sink;
+
+/* The rest is for the two formats. */
+
+typedef enum { RAP_PART_FILE_TABLE = 'T', RAP_PART_FRAGMENT = 'F' } rap_part_kind;
+
+/* The most that one block may hold before compression. */
+#define RAP_BLOCK_MAX_SIZE ((size_t)1 << 30)
+
+typedef struct {
+    uint64_t offset;
+    uint32_t size;
+    uint64_t checksum;
+} rap_block_location;
+
+/* Appends the stored form of a block, and gives its location in `out`. */
+rap_block_location rap_block_compress(rap_buffer *out, rap_bytes plain);
+
+/* Checks a stored block against its checksum, and appends what it holds. */
+RAP_MUST_USE rap_status rap_block_decompress(rap_bytes stored, uint64_t checksum, rap_buffer *out);
+
+/* Starts as {.sink = ..., .kind = ...}. */
+typedef struct {
+    rap_sink sink;
+    rap_part_kind kind;
+    uint64_t size;
+} rap_part_writer;
+
+/* Writes blocks that are already compressed, and gives the offset of the first. */
+RAP_MUST_USE rap_status rap_part_write_stored(rap_part_writer *writer, rap_bytes stored,
+                                              uint64_t *offset);
+RAP_MUST_USE rap_status rap_part_write_block(rap_part_writer *writer, rap_bytes plain,
+                                             rap_block_location *out);
+
+/* Ends the part with its root block, and sets the sizes and the checksum of `out`. */
+RAP_MUST_USE rap_status rap_part_write_root(rap_part_writer *writer, rap_bytes plain,
+                                            rap_part *out);
+
+/* A part at its URL. Errors name it; one that is missing or damaged is RAP_DATA_LOSS. */
+typedef struct {
+    const char *url;
+    rap_part part;
+    rap_part_kind kind;
+} rap_part_file;
+
+RAP_MUST_USE rap_status rap_part_read_root(const rap_part_file *file, const rap_context *context,
+                                           rap_buffer *out);
+
+typedef struct {
+    const rap_part_file *file;
+    rap_block_location location;
+    rap_bytes stored; /* Set by the read. It is not yet checked. */
+} rap_block_read;
+
+/* Reads blocks of any parts in one round, joining those that follow one another closely. */
+RAP_MUST_USE rap_status rap_part_read_blocks(const rap_context *context, rap_block_read *reads,
+                                             size_t count, rap_arena *arena);
+
+/* rap_block_decompress, with an error that names the part. */
+RAP_MUST_USE rap_status rap_block_read_open(const rap_block_read *read, rap_buffer *out);
+
+/* The error for a block whose checksum is right and whose contents are not. */
+RAP_MUST_USE rap_status rap_part_fail_malformed(const rap_part_file *file, const char *what);
+
+/* Checks the bytes that no block covers. */
+RAP_MUST_USE rap_status rap_part_check_header(const rap_part_file *file,
+                                              const rap_context *context);

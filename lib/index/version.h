@@ -1,0 +1,111 @@
+/* One version of a dataset: its settings, its schema and the parts that hold its index. */
+#pragma once
+
+#include "lib/base/proto.h"
+#include "lib/index/part.h"
+#include "lib/rows/field.h"
+
+#include "rap/v1/catalog.pb-c.h"
+
+#define RAP_DEFAULT_RETAIN (RAP_SECOND * 24 * 3600)
+
+typedef struct {
+    const char *const *items;
+    size_t count;
+} rap_names;
+
+/* What the user chose. Columns are spelled as the schema spells them. */
+typedef struct {
+    const char *source; /* What opens the source again. */
+    const char *root;   /* The URL that files' paths are relative to. */
+    rap_names key;
+    rap_names by;         /* The column of each secondary index. */
+    const char *order_by; /* Or NULL. */
+    rap_names cover;
+    rap_names aggregates; /* As they were written. */
+    rap_names columns;    /* Those whose pages are mapped. None means all. */
+    rap_names exclude;
+    bool binary_as_text;
+    int64_t retain; /* Nanoseconds that a superseded version is kept for. */
+
+    const char *table_format;   /* "delta" or "iceberg", or NULL for plain files. */
+    const char *table_snapshot; /* For people, or NULL. */
+} rap_dataset;
+
+typedef struct {
+    uint8_t bytes[16];
+} rap_uuid;
+
+typedef enum { RAP_OPERATION_INDEX, RAP_OPERATION_COMPACT, RAP_OPERATION_ROLLBACK } rap_operation;
+
+typedef struct {
+    const char *id;
+    uint64_t version;
+} rap_committed_job;
+
+/* Immutable and reference-counted, so threads may share it. */
+typedef struct {
+    const char *name;
+    rap_uuid uuid;
+    uint64_t number;   /* From 1. */
+    int64_t committed; /* Nanoseconds since 1970. */
+    rap_operation operation;
+    bool paused; /* By a rollback, until an index run resumes. */
+
+    uint64_t content_number;  /* The latest version up to this one that was not a compaction. */
+    uint64_t oldest_retained; /* The versions before it have expired. */
+    uint64_t last_rollback;   /* The latest version up to this one that was a rollback, or 0. */
+
+    rap_dataset dataset;
+    const rap_field *schema; /* The union of the files' columns and constants. */
+
+    uint64_t file_count;
+    uint64_t row_count; /* Without deleted rows. */
+    uint64_t byte_count;
+
+    /* The files are those of the tables, less the removed ones. */
+    rap_parts file_tables;
+    const uint64_t *removed; /* Ascending file ids. */
+    size_t removed_count;
+
+    /* The fragments of the primary index, then of each of `dataset.by`. In each index, exactly one
+     * fragment speaks for each file. */
+    const rap_parts *indexes;
+    size_t index_count;
+
+    const rap_committed_job *jobs; /* The latest few, so that a repeated commit counts once. */
+    size_t job_count;
+
+    rap_bytes stored; /* The whole version, as rap_version_parse takes it. */
+} rap_version;
+
+/* Keeps nothing of `stored`. */
+RAP_MUST_USE rap_status rap_version_parse(rap_bytes stored, const rap_version **out);
+
+/* Turns a draft, whose `stored` is ignored, into a version that shares nothing with it. */
+RAP_MUST_USE rap_status rap_version_seal(const rap_version *draft, const rap_version **out);
+
+/* Retaining gives `version` back. Releasing accepts NULL. */
+const rap_version *rap_version_retain(const rap_version *version);
+void rap_version_release(const rap_version *version);
+
+/* Retains it until the arena is freed. */
+const rap_version *rap_version_hold(rap_arena *arena, const rap_version *version);
+
+bool rap_version_is_removed(const rap_version *version, uint64_t file_id);
+
+/* The place among `indexes` of the secondary index on `column`, spelled exactly, or 0 if none. */
+size_t rap_version_find_secondary(const rap_version *version, const char *column);
+
+static inline bool rap_uuid_equal(rap_uuid a, rap_uuid b) {
+    return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
+}
+
+/* For messages that carry settings or parts. Each result lives in `arena`; a message also points
+ * into what it was made from. */
+Rap__V1__DatasetSettings *rap_dataset_to_proto(rap_arena *arena, const rap_dataset *dataset);
+RAP_MUST_USE rap_status rap_dataset_from_proto(rap_arena *arena,
+                                               const Rap__V1__DatasetSettings *message,
+                                               rap_dataset *out);
+Rap__V1__Part *rap_part_to_proto(rap_arena *arena, const rap_part *part);
+rap_part rap_part_from_proto(const Rap__V1__Part *message);
