@@ -8,6 +8,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/reader.h"
 #include "lib/base/row_runs.h"
+#include "lib/parquet/layout/layout.h"
 
 /* A key's rows in one file are cut into pieces, each an entry of its own. A piece should have at
  * most RAP_ENTRY_PIECE_ROWS rows, and fewer if its covered values are large. */
@@ -15,23 +16,9 @@
 #define RAP_ENTRY_MAX_ROWS ((uint64_t)1 << 20)
 #define RAP_ENTRY_MAX_SIZE ((size_t)64 << 20)
 
-/* Bytes of a prepared file that decode alone. */
+/* A prepared file's records, in row order. One may hold more rows than the entry that names it. */
 typedef struct {
-    uint64_t offset;
-    uint32_t size;
-    uint32_t checksum;
-} rap_record_range;
-
-/* Consecutive rows of a prepared file, with one range for each of the layout's groups. */
-typedef struct {
-    uint64_t first_row;
-    uint64_t row_count;
-    const rap_record_range *ranges;
-} rap_record;
-
-/* In row order. A record may hold more rows than the entry that names it. */
-typedef struct {
-    const rap_record *items;
+    const rap_layout_record *items;
     size_t count;
     size_t group_count; /* The ranges in each. */
 } rap_records;

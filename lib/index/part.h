@@ -33,7 +33,7 @@ typedef struct {
 typedef enum { RAP_PART_FILE_TABLE = 'T', RAP_PART_FRAGMENT = 'F' } rap_part_kind;
 
 /* The most that one block may hold before compression. */
-#define RAP_BLOCK_MAX_SIZE ((size_t)1 << 30)
+#define RAP_BLOCK_MAX_SIZE ((size_t)256 << 20)
 
 typedef struct {
     uint64_t offset;
