@@ -21,7 +21,14 @@
 #include "lib/base/proto.h"
 #include "lib/rpc/access.h"
 
-enum { RAP_RPC_MAX_REQUEST_SIZE = 64 << 20 };
+enum {
+    RAP_RPC_MAX_REQUEST_SIZE = 64 << 20,
+    RAP_RPC_MAX_UNPACKED_SIZE = 64
+                                << 20, /* What a request may take in memory, past its own size. */
+    RAP_RPC_MAX_STALL_SECONDS = 600,   /* A stream on which nothing moves is then cancelled. */
+    RAP_RPC_MAX_CONNECTION_CALLS = 1024,
+    RAP_RPC_MAX_BUFFERED_SIZE = 1 << 30, /* In gRPC's buffers, over all connections. */
+};
 
 typedef struct rap_rpc_server rap_rpc_server;
 
@@ -73,8 +80,9 @@ bool rap_rpc_call_allows(const rap_rpc_call *call, rap_access access, const char
  */
 void rap_rpc_call_note(rap_rpc_call *call, const char *name, int64_t value);
 
-/* The strings must outlive the server. Zero is off, or the default. */
+/* The strings must outlive the server. Zero is off, but `max_running` must be set. */
 typedef struct {
+    const char *tier; /* Labels its metrics. */
     const char *listen;
     const char *health_listen; /* A second port, for health alone and without TLS. */
     const char *certificate_file;
@@ -84,6 +92,7 @@ typedef struct {
     size_t max_running; /* Handlers that run at once. */
     size_t max_queued;  /* Calls that wait for their turn. More get RAP_RESOURCE_EXHAUSTED. */
     int64_t slow_call;  /* Calls that take this many nanoseconds are logged. */
+    int64_t max_connection_age; /* Callers are then asked to connect afresh. */
 } rap_rpc_server_settings;
 
 /* Binds the ports. Nothing is answered until the server is started. */
@@ -102,7 +111,8 @@ int rap_rpc_server_health_port(const rap_rpc_server *server);
 /* What health reports. A server starts as not serving, but its handlers are called either way. */
 void rap_rpc_server_set_serving(rap_rpc_server *server, bool serving);
 
-/* Takes up changed token and certificate files. A bad file is logged, and the old one stays. */
+/* Takes up token and certificate files that have changed, and read the same as at the last call.
+ * A bad file is logged, and the old one stays. */
 void rap_rpc_server_reload(rap_rpc_server *server);
 
 /* Takes no new calls, gives those under way `grace` nanoseconds, cancels the rest, and returns when

@@ -1,0 +1,194 @@
+#include "lib/rpc/server/guard.h"
+
+#include "lib/base/log.h"
+#include "lib/base/metrics.h"
+#include "lib/rpc/secrets.h"
+
+#include <glib.h>
+#include <grpc/grpc_security.h>
+#include <pthread.h>
+#include <xxhash.h>
+
+RAP_GAUGE(expiry_time, "rap_certificate_expiry_timestamp_seconds",
+          "When the server's certificate expires, or 0 without TLS.");
+RAP_GAUGE(stale_files, "rap_reload_failing",
+          "1 while a changed file cannot be used and the old one still serves.", "kind");
+
+enum { CERTIFICATE, KEY, CLIENT_CA, MAX_FILES };
+
+/* Files that are taken up together. */
+typedef struct {
+    const char *kind;
+    const char *paths[MAX_FILES];
+    rap_status (*install)(rap_guard *guard, const rap_secret *files);
+    uint64_t last_seen; /* Hashes of the contents. */
+    uint64_t last_tried;
+} file_set;
+
+struct rap_guard {
+    file_set token_file;
+    file_set tls_files;
+
+    pthread_rwlock_t lock; /* Guards the two below. */
+    rap_tokens *tokens;
+    grpc_ssl_server_certificate_config *next_certificates; /* Until a handshake takes them. */
+};
+
+static rap_status install_tokens(rap_guard *guard, const rap_secret *files) {
+    rap_tokens *tokens;
+    RAP_TRY(rap_status_prefix(rap_tokens_parse(files[0].text, &tokens), "%s", files[0].path));
+    pthread_rwlock_wrlock(&guard->lock);
+    rap_tokens_free(guard->tokens);
+    guard->tokens = tokens;
+    pthread_rwlock_unlock(&guard->lock);
+    return RAP_OK;
+}
+
+static rap_status install_certificates(rap_guard *guard, const rap_secret *files) {
+    int64_t expiry;
+    if (files[CLIENT_CA].path) RAP_TRY(rap_secret_check_certificate(files[CLIENT_CA], &expiry));
+    RAP_TRY(rap_secret_check_certificate(files[CERTIFICATE], &expiry));
+    RAP_TRY(rap_secret_check_key(files[KEY], files[CERTIFICATE]));
+    grpc_ssl_pem_key_cert_pair pair = {files[KEY].text, files[CERTIFICATE].text};
+    pthread_rwlock_wrlock(&guard->lock);
+    grpc_ssl_server_certificate_config_destroy(guard->next_certificates);
+    guard->next_certificates =
+        grpc_ssl_server_certificate_config_create(files[CLIENT_CA].text, &pair, 1);
+    pthread_rwlock_unlock(&guard->lock);
+    rap_metric_set(&expiry_time, expiry);
+    return RAP_OK;
+}
+
+static rap_status read_files(const file_set *set, rap_arena *arena, rap_secret *files,
+                             uint64_t *hash) {
+    *hash = 0;
+    for (size_t i = 0; i < MAX_FILES; i++) {
+        files[i] = (rap_secret){.path = set->paths[i]};
+        if (!files[i].path) continue;
+        RAP_TRY(rap_secret_read(files[i].path, arena, &files[i].text));
+        *hash = XXH3_64bits_withSeed(files[i].text, strlen(files[i].text), *hash);
+    }
+    return RAP_OK;
+}
+
+static rap_status load(rap_guard *guard, file_set *set) {
+    if (!set->paths[0]) return RAP_OK;
+    RAP_ARENA(scratch);
+    rap_secret files[MAX_FILES];
+    RAP_TRY(read_files(set, &scratch, files, &set->last_seen));
+    set->last_tried = set->last_seen;
+    rap_metric_set(rap_metric_labelled(&stale_files, set->kind), 0);
+    return set->install(guard, files);
+}
+
+static void reload(rap_guard *guard, file_set *set) {
+    if (!set->paths[0]) return;
+    RAP_ARENA(scratch);
+    rap_secret files[MAX_FILES];
+    uint64_t hash;
+    rap_status status = read_files(set, &scratch, files, &hash);
+    if (hash == set->last_seen && hash != set->last_tried) {
+        set->last_tried = hash;
+        if (!status) status = set->install(guard, files);
+        rap_metric_set(rap_metric_labelled(&stale_files, set->kind), status != RAP_OK);
+        if (status)
+            RAP_LOG(RAP_LOG_ERROR, NULL, "cannot reload; keeping the old",
+                    RAP_LOG_TEXT("kind", set->kind), RAP_LOG_STATUS(status));
+        else
+            RAP_LOG(RAP_LOG_INFO, NULL, "reloaded", RAP_LOG_TEXT("kind", set->kind));
+    }
+    set->last_seen = hash;
+    rap_status_free(status);
+}
+
+void rap_guard_reload(rap_guard *guard) {
+    reload(guard, &guard->token_file);
+    reload(guard, &guard->tls_files);
+}
+
+rap_status rap_guard_new(const rap_rpc_server_settings *settings, rap_guard **out) {
+    rap_guard *guard = rap_allocate_zeroed(1, sizeof *guard);
+    guard->token_file = (file_set){"tokens", {settings->tokens_file}, .install = install_tokens};
+    guard->tls_files =
+        (file_set){"certificates",
+                   {settings->certificate_file, settings->key_file, settings->client_ca_file},
+                   .install = install_certificates};
+    /* The default lets a steady flow of checks put off a revocation for ever. */
+    guard->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    rap_status status = load(guard, &guard->token_file);
+    if (!status) status = load(guard, &guard->tls_files);
+    if (status)
+        rap_guard_free(guard);
+    else
+        *out = guard;
+    return status;
+}
+
+void rap_guard_free(rap_guard *guard) {
+    if (!guard) return;
+    rap_tokens_free(guard->tokens);
+    grpc_ssl_server_certificate_config_destroy(guard->next_certificates);
+    free(guard);
+}
+
+static grpc_ssl_certificate_config_reload_status
+hand_over_certificates(void *state, grpc_ssl_server_certificate_config **config) {
+    rap_guard *guard = state;
+    pthread_rwlock_wrlock(&guard->lock);
+    *config = guard->next_certificates;
+    guard->next_certificates = NULL;
+    pthread_rwlock_unlock(&guard->lock);
+    return *config ? GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW
+                   : GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+}
+
+grpc_server_credentials *rap_guard_credentials(rap_guard *guard) {
+    if (!guard->tls_files.paths[CERTIFICATE]) return grpc_insecure_server_credentials_create();
+    grpc_ssl_client_certificate_request_type request =
+        guard->tls_files.paths[CLIENT_CA]
+            ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+            : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
+    return grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(
+            request, hand_over_certificates, guard));
+}
+
+void rap_guard_identify(rap_guard *guard, rap_bytes authorization, rap_caller *out) {
+    static const char scheme[] = "Bearer ";
+    size_t start = strlen(scheme);
+    *out = (rap_caller){0};
+    if (!guard->token_file.paths[0] || authorization.size <= start ||
+        g_ascii_strncasecmp((const char *)authorization.data, scheme, start) != 0)
+        return;
+    while (start < authorization.size && authorization.data[start] == ' ') start++;
+    out->has_token = true;
+    out->digest =
+        rap_token_digest_of(rap_bytes_slice(authorization, start, authorization.size - start));
+    pthread_rwlock_rdlock(&guard->lock);
+    const rap_token *token = rap_tokens_find(guard->tokens, &out->digest);
+    if (token) g_strlcpy(out->name, rap_token_name(token), sizeof out->name);
+    pthread_rwlock_unlock(&guard->lock);
+}
+
+static rap_status check_token(const rap_token *token, rap_access access, const char *dataset) {
+    if (!token) return rap_fail(RAP_UNAUTHENTICATED, "the token is not one that the server knows");
+    if (rap_token_allows(token, access, dataset)) return RAP_OK;
+    return rap_status_with_hint(
+        rap_fail(RAP_PERMISSION_DENIED, "the token has no `%s` right on %s%.200s",
+                 rap_access_name(access), dataset ? "dataset " : "any dataset",
+                 dataset ? dataset : ""),
+        "the server's operator grants rights in its --tokens file");
+}
+
+rap_status rap_guard_check(rap_guard *guard, const rap_caller *caller, rap_access access,
+                           const char *dataset) {
+    if (access == RAP_ACCESS_PUBLIC || !guard->token_file.paths[0]) return RAP_OK;
+    if (!caller->has_token)
+        return rap_status_with_hint(rap_fail(RAP_UNAUTHENTICATED, "the server needs a token"),
+                                    "set RAP_TOKEN, or send `authorization: Bearer TOKEN`");
+    pthread_rwlock_rdlock(&guard->lock);
+    rap_status status =
+        check_token(rap_tokens_find(guard->tokens, &caller->digest), access, dataset);
+    pthread_rwlock_unlock(&guard->lock);
+    return status;
+}

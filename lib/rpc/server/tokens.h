@@ -1,0 +1,38 @@
+/* The bearer tokens that a server accepts. A token file has one caller on each line:
+ *
+ *     # name   token or its digest   rights
+ *     web      9f3c0e7a41d2b86c      read=plays,users
+ *     spark    sha256:5e88...42d8    ingest=plays admin=scratch
+ *     routers  c41b77d09a6e35f2      cluster=*
+ *
+ * Only digests are kept. A parsed set is immutable, so threads may share it. */
+#pragma once
+
+#include "lib/base/arena.h"
+#include "lib/rpc/access.h"
+
+enum { RAP_TOKEN_MIN_SIZE = 16, RAP_TOKEN_MAX_SIZE = 4096, RAP_TOKEN_MAX_NAME_SIZE = 63 };
+
+typedef struct {
+    uint8_t bytes[32];
+} rap_token_digest;
+
+typedef struct rap_tokens rap_tokens;
+typedef struct rap_token rap_token;
+
+/* An error gives the line's number and never its text. */
+RAP_MUST_USE rap_status rap_tokens_parse(const char *text, rap_tokens **out);
+void rap_tokens_free(rap_tokens *tokens);
+
+rap_token_digest rap_token_digest_of(rap_bytes token);
+
+/* NULL if unknown. The time that it takes tells nothing of how near a guess was. */
+const rap_token *rap_tokens_find(const rap_tokens *tokens, const rap_token_digest *digest);
+
+const char *rap_token_name(const rap_token *token);
+
+/* With a NULL `dataset`, whether the token has that right on any. */
+bool rap_token_allows(const rap_token *token, rap_access access, const char *dataset);
+
+/* "read", "ingest", "admin" or "cluster". */
+const char *rap_access_name(rap_access access);
