@@ -7,6 +7,9 @@
 /* Bounds the recursion of everything that walks a type or a value. */
 #define RAP_FIELD_MAX_DEPTH 128
 
+/* Bounds the arithmetic on a decimal. Engines stop at 38 or 76 digits. */
+#define RAP_DECIMAL_MAX_DIGITS 4096
+
 typedef enum {
     RAP_KIND_NULL,      /* Every value is null. */
     RAP_KIND_BOOL,      /* 0 or 1. */
@@ -52,6 +55,7 @@ typedef struct rap_field {
     bool nullable;
     bool is_unsigned;
     bool is_utc;
+    bool has_mixed_units; /* A timestamp that has 128 bits by union, rather than as INT96. */
     bool has_id;
     int32_t id; /* The field id of Parquet, Iceberg and Delta. */
     uint32_t bits;

@@ -33,3 +33,8 @@ const rap_field *rap_path_project(rap_arena *arena, const rap_path *paths, size_
 RAP_MUST_USE rap_status rap_path_select(rap_arena *arena, const rap_field *schema,
                                         const char *const *names, size_t count,
                                         const rap_field **out);
+
+/* For two projections of one schema: whether `outer` holds all of `inner`, and the projection that
+ * holds both, a's fields first. */
+bool rap_schema_within(const rap_field *inner, const rap_field *outer);
+const rap_field *rap_schema_overlay(rap_arena *arena, const rap_field *a, const rap_field *b);

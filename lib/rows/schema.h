@@ -5,7 +5,7 @@
 #include "lib/rows/field.h"
 
 /* The narrowest schema that holds every row of `a` and of `b` exactly: a's fields, spelled as `a`
- * spells them, then those that only `b` has. It shares memory with both, and is `a` itself if `b`
+ * spells them, then those that only `b` has. It is a copy in `arena`, or `a` itself if `b`
  * adds nothing. Start a lake with `a` NULL, which checks `b` alone.
  *
  * Types that cannot meet are RAP_FAILED_PRECONDITION, with a message that names the column and

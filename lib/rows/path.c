@@ -1,0 +1,182 @@
+#include "lib/rows/path.h"
+
+#include "lib/base/text.h"
+#include "lib/base/vector.h"
+
+typedef RAP_VECTOR(const char *) name_list;
+
+typedef struct {
+    const rap_field *steps[RAP_FIELD_MAX_DEPTH];
+    size_t depth;
+} trail;
+
+/* Whether `text` starts with the name of `field` followed by a dot. If so, gives what follows. */
+static const char *after_name(const rap_field *field, const char *text, bool exactly) {
+    size_t length = strlen(field->name);
+    if (strnlen(text, length + 1) <= length || text[length] != '.') return NULL;
+    if (memcmp(text, field->name, length) == 0) return exactly ? text + length + 1 : NULL;
+    if (exactly) return NULL;
+    RAP_ARENA(scratch);
+    const char *head = rap_arena_text(&scratch, rap_bytes_of(text, length));
+    return rap_name_equal_ignoring_case(head, field->name) ? text + length + 1 : NULL;
+}
+
+static bool find_below(const rap_field *parent, const char *text, trail *found);
+
+static bool find_in_structs(const rap_field *parent, const char *text, bool exactly, trail *found) {
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const rap_field *child = &parent->children[i];
+        const char *rest = child->kind == RAP_KIND_STRUCT ? after_name(child, text, exactly) : NULL;
+        if (!rest) continue;
+        found->steps[found->depth++] = child;
+        if (find_below(child, rest, found)) return true;
+        found->depth--;
+    }
+    return false;
+}
+
+static bool find_below(const rap_field *parent, const char *text, trail *found) {
+    if (found->depth == RAP_FIELD_MAX_DEPTH) return false;
+    const rap_field *whole = rap_field_child(parent, text);
+    bool is_exact = whole && strcmp(whole->name, text) == 0;
+    if (!is_exact && find_in_structs(parent, text, true, found)) return true;
+    if (!whole) return find_in_structs(parent, text, false, found);
+    found->steps[found->depth++] = whole;
+    return true;
+}
+
+static void list_names(rap_arena *arena, const rap_field *parent, const char *prefix,
+                       name_list *names) {
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const rap_field *child = &parent->children[i];
+        const char *name =
+            prefix ? rap_arena_format(arena, "%s.%s", prefix, child->name) : child->name;
+        *RAP_PUSH(arena, names) = name;
+        if (child->kind == RAP_KIND_STRUCT) list_names(arena, child, name, names);
+    }
+}
+
+static rap_status unknown_column(const rap_field *schema, const char *text) {
+    RAP_ARENA(scratch);
+    name_list names = {0};
+    list_names(&scratch, schema, NULL, &names);
+    rap_status status = rap_fail(RAP_INVALID_ARGUMENT, "there is no column `%.1024s`", text);
+    return rap_text_suggest(status, text, "columns", names.items, names.count);
+}
+
+rap_status rap_path_resolve(rap_arena *arena, const rap_field *schema, const char *text,
+                            rap_path *out) {
+    trail found;
+    found.depth = 0;
+    if (!find_below(schema, text, &found)) return unknown_column(schema, text);
+    const char *spelling = found.steps[0]->name;
+    for (size_t i = 1; i < found.depth; i++)
+        spelling = rap_arena_format(arena, "%s.%s", spelling, found.steps[i]->name);
+    *out = (rap_path){
+        .text = spelling,
+        .field = found.steps[found.depth - 1],
+        .steps = rap_arena_duplicate(arena, found.steps, found.depth * sizeof *found.steps),
+        .depth = found.depth,
+    };
+    return RAP_OK;
+}
+
+rap_status rap_path_resolve_scalar(rap_arena *arena, const rap_field *schema, const char *text,
+                                   rap_path *out) {
+    RAP_TRY(rap_path_resolve(arena, schema, text, out));
+    const rap_field *field = out->field;
+    if (!rap_field_is_nested(field)) return RAP_OK;
+    rap_status status = rap_fail(RAP_INVALID_ARGUMENT, "column `%s` is a %s, not a single value",
+                                 out->text, rap_field_type_name(arena, field));
+    if (field->kind != RAP_KIND_STRUCT || !field->child_count) return status;
+    return rap_status_with_hint(status, "name one of its fields, such as `%s.%s`", out->text,
+                                field->children[0].name);
+}
+
+const rap_field *rap_path_field(const rap_path *path, const rap_field *schema) {
+    const rap_field *field = schema;
+    for (size_t i = 0; field && i < path->depth; i++)
+        field = field->kind == RAP_KIND_STRUCT ? rap_field_match(field, path->steps[i], 0) : NULL;
+    return field;
+}
+
+const rap_column *rap_path_column(const rap_path *path, const rap_column *batch) {
+    const rap_column *column = batch;
+    for (size_t i = 0; i < path->depth; i++) {
+        if (column->field->kind != RAP_KIND_STRUCT) return NULL;
+        const rap_field *child = rap_field_match(column->field, path->steps[i], 0);
+        if (!child) return NULL;
+        column = &column->children[child - column->field->children];
+    }
+    return column;
+}
+
+/* The children that the paths, which share their first `depth` steps, choose at that depth. */
+static void project_level(rap_arena *arena, const rap_path *paths, size_t count, size_t depth,
+                          rap_field *parent) {
+    RAP_ARENA(scratch);
+    rap_field *children = RAP_NEW_RAW(arena, rap_field, count);
+    rap_path *deeper = RAP_NEW_RAW(&scratch, rap_path, count);
+    bool *done = RAP_NEW(&scratch, bool, count);
+    parent->children = children;
+    parent->child_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (done[i]) continue;
+        const rap_field *step = paths[i].steps[depth];
+        size_t deeper_count = 0;
+        bool is_whole = false;
+        for (size_t j = i; j < count; j++) {
+            const rap_field *other = paths[j].steps[depth];
+            if (done[j] || (other != step && strcmp(other->name, step->name) != 0)) continue;
+            done[j] = true;
+            is_whole |= paths[j].depth == depth + 1;
+            deeper[deeper_count++] = paths[j];
+        }
+        rap_field *child = &children[parent->child_count++];
+        *child = *step;
+        if (is_whole) continue;
+        child->default_value = (rap_bytes){0}; /* It was packed with all of the struct's fields. */
+        project_level(arena, deeper, deeper_count, depth + 1, child);
+    }
+}
+
+const rap_field *rap_path_project(rap_arena *arena, const rap_path *paths, size_t count) {
+    rap_field root = {0};
+    project_level(arena, paths, count, 0, &root);
+    return rap_field_struct(arena, root.children, root.child_count);
+}
+
+rap_status rap_path_select(rap_arena *arena, const rap_field *schema, const char *const *names,
+                           size_t count, const rap_field **out) {
+    rap_path *paths = RAP_NEW_RAW(arena, rap_path, count);
+    for (size_t i = 0; i < count; i++)
+        RAP_TRY(rap_path_resolve(arena, schema, names[i], &paths[i]));
+    *out = count ? rap_path_project(arena, paths, count) : schema;
+    return RAP_OK;
+}
+
+bool rap_schema_within(const rap_field *inner, const rap_field *outer) {
+    if (inner == outer || inner->kind != RAP_KIND_STRUCT) return true;
+    for (size_t i = 0; i < inner->child_count; i++) {
+        const rap_field *other = rap_field_match(outer, &inner->children[i], i);
+        if (!other || !rap_schema_within(&inner->children[i], other)) return false;
+    }
+    return true;
+}
+
+const rap_field *rap_schema_overlay(rap_arena *arena, const rap_field *a, const rap_field *b) {
+    if (rap_schema_within(b, a)) return a;
+    rap_field *children = RAP_NEW_RAW(arena, rap_field, a->child_count + b->child_count);
+    rap_field both = *a;
+    both.children = children;
+    both.default_value = (rap_bytes){0};
+    for (size_t i = 0; i < a->child_count; i++) children[i] = a->children[i];
+    for (size_t i = 0; i < b->child_count; i++) {
+        const rap_field *own = rap_field_match(a, &b->children[i], i);
+        if (own)
+            children[own - a->children] = *rap_schema_overlay(arena, own, &b->children[i]);
+        else
+            children[both.child_count++] = b->children[i];
+    }
+    return rap_arena_duplicate(arena, &both, sizeof both);
+}

@@ -1,0 +1,150 @@
+/* Values as text. Integers and times are on the path of every printed row, so they avoid printf. */
+#include "lib/rows/number.h"
+#include "lib/rows/value.h"
+
+#include <float.h>
+#include <glib.h>
+#include <math.h>
+#include <stdio.h>
+
+enum { INT128_DIGITS = 39 };
+
+/* Writes at least `least` digits so that they end at `end`, and returns where they start. */
+static char *write_digits(char *end, rap_uint128 number, int least) {
+    char *at = end;
+    for (; number >> 64; number /= 10) *--at = (char)('0' + (int)(number % 10));
+    for (uint64_t rest = (uint64_t)number; rest || end - at < least; rest /= 10)
+        *--at = (char)('0' + rest % 10);
+    return at;
+}
+
+static void put_padded(rap_buffer *out, uint64_t number, int least) {
+    char digits[INT128_DIGITS];
+    char *end = digits + sizeof digits, *start = write_digits(end, number, least);
+    rap_buffer_put(out, start, (size_t)(end - start));
+}
+
+/* Appends digits with a point before the last `scale` of them. */
+static void put_scaled(rap_buffer *out, const char *digits, size_t count, size_t scale) {
+    size_t whole = count > scale ? count - scale : 0;
+    rap_buffer_put(out, whole ? digits : "0", RAP_MAX(whole, 1));
+    if (!scale) return;
+    rap_buffer_put_u8(out, '.');
+    if (scale > count) memset(rap_buffer_extend(out, scale - count), '0', scale - count);
+    rap_buffer_put(out, digits + whole, count - whole);
+}
+
+static void put_number(rap_buffer *out, rap_int128 number, size_t scale) {
+    char digits[INT128_DIGITS];
+    char *end = digits + sizeof digits;
+    char *start = write_digits(end, number < 0 ? -(rap_uint128)number : (rap_uint128)number, 1);
+    if (number < 0) rap_buffer_put_u8(out, '-');
+    put_scaled(out, start, (size_t)(end - start), scale);
+}
+
+static void put_long_decimal(rap_buffer *out, const rap_field *field, rap_value value) {
+    RAP_BIG(number) = rap_big_of_value(field, value);
+    char *text = BN_bn2dec(number);
+    rap_big_check(text != NULL);
+    const char *digits = text + (*text == '-');
+    if (*text == '-') rap_buffer_put_u8(out, '-');
+    put_scaled(out, digits, strlen(digits), (size_t)field->scale);
+    OPENSSL_free(text);
+}
+
+static void put_float(rap_buffer *out, double number, uint32_t bits) {
+    if (!isfinite(number)) {
+        rap_buffer_put_text(out, isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity");
+        return;
+    }
+    /* A normal number that fewer digits would spell comes out the same at these, since %g drops
+     * trailing zeros. */
+    int digits = 1;
+    if (bits == 64 && fabs(number) >= DBL_MIN) digits = DBL_DIG;
+    if (bits == 32 && fabs(number) >= FLT_MIN) digits = FLT_DIG;
+    char text[32];
+    for (; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        if (rap_float_round(strtod(text, NULL), bits) == number &&
+            (bits != 32 || strtof(text, NULL) == number))
+            break;
+    }
+    rap_buffer_put_text(out, text);
+    if (!strpbrk(text, ".e")) rap_buffer_put_text(out, ".0");
+}
+
+static void put_base64(rap_buffer *out, rap_bytes bytes) {
+    if (!bytes.size) return;
+    g_autofree char *text = g_base64_encode(bytes.data, bytes.size);
+    rap_buffer_put_text(out, text);
+}
+
+static void put_uuid(rap_buffer *out, rap_bytes bytes) {
+    for (size_t i = 0; i < bytes.size; i++) {
+        if (i == 4 || i == 6 || i == 8 || i == 10) rap_buffer_put_u8(out, '-');
+        rap_buffer_put_u8(out, (uint8_t) "0123456789abcdef"[bytes.data[i] >> 4]);
+        rap_buffer_put_u8(out, (uint8_t) "0123456789abcdef"[bytes.data[i] & 15]);
+    }
+}
+
+static void put_part(rap_buffer *out, char separator, unsigned number) {
+    uint8_t *at = rap_buffer_extend(out, 3);
+    at[0] = (uint8_t)separator;
+    at[1] = (uint8_t)('0' + number / 10);
+    at[2] = (uint8_t)('0' + number % 10);
+}
+
+/* As in ISO 8601, a year outside 0000 to 9999 has a sign. */
+static void put_date(rap_buffer *out, int64_t days) {
+    rap_date date = rap_date_of_days(days);
+    if (date.year < 0 || date.year > 9999) rap_buffer_put_u8(out, date.year < 0 ? '-' : '+');
+    put_padded(out, (uint64_t)llabs(date.year), 4);
+    put_part(out, '-', (unsigned)date.month);
+    put_part(out, '-', (unsigned)date.day);
+}
+
+static void put_time(rap_buffer *out, int64_t signed_ticks, rap_time_unit unit) {
+    uint64_t ticks = signed_ticks < 0 ? -(uint64_t)signed_ticks : (uint64_t)signed_ticks;
+    uint64_t per_second = (uint64_t)rap_unit_per_second(unit);
+    uint64_t seconds = ticks / per_second, fraction = ticks % per_second;
+    if (signed_ticks < 0) rap_buffer_put_u8(out, '-');
+    put_padded(out, seconds / 3600, 2);
+    put_part(out, ':', seconds / 60 % 60);
+    put_part(out, ':', seconds % 60);
+    if (!fraction) return;
+    int digits = 3 * ((int)unit + 1);
+    for (; fraction % 10 == 0; fraction /= 10) digits--;
+    rap_buffer_put_u8(out, '.');
+    put_padded(out, fraction, digits);
+}
+
+static void put_timestamp(rap_buffer *out, const rap_field *field, rap_int128 ticks) {
+    int64_t per_day = RAP_SECONDS_PER_DAY * rap_unit_per_second(field->unit);
+    rap_int128 days = rap_floor_divide(ticks, per_day);
+    put_date(out, (int64_t)days);
+    rap_buffer_put_u8(out, 'T');
+    put_time(out, (int64_t)((rap_uint128)ticks - (rap_uint128)days * (uint64_t)per_day),
+             field->unit);
+    if (field->is_utc) rap_buffer_put_u8(out, 'Z');
+}
+
+void rap_value_format(rap_buffer *out, const rap_field *field, rap_value value) {
+    switch (value.is_null ? RAP_KIND_NULL : field->kind) {
+    case RAP_KIND_BOOL: rap_buffer_put_text(out, value.int64 ? "true" : "false"); break;
+    case RAP_KIND_INT: put_number(out, rap_value_integer(field, value), 0); break;
+    case RAP_KIND_FLOAT: put_float(out, value.real, field->bits); break;
+    case RAP_KIND_DECIMAL:
+        if (rap_field_slot(field) == RAP_SLOT_BYTES)
+            put_long_decimal(out, field, value);
+        else
+            put_number(out, value.int128, (size_t)field->scale);
+        break;
+    case RAP_KIND_TEXT: rap_buffer_put_bytes(out, value.bytes); break;
+    case RAP_KIND_BINARY: put_base64(out, value.bytes); break;
+    case RAP_KIND_UUID: put_uuid(out, value.bytes); break;
+    case RAP_KIND_DATE: put_date(out, value.int64); break;
+    case RAP_KIND_TIME: put_time(out, value.int64, field->unit); break;
+    case RAP_KIND_TIMESTAMP: put_timestamp(out, field, rap_value_integer(field, value)); break;
+    default: rap_buffer_put_text(out, "null");
+    }
+}
