@@ -92,7 +92,7 @@ typedef struct {
 typedef struct {
     uint32_t index;
     uint32_t count;
-} rap_part;
+} rap_share;
 
 rap_texts rap_arguments_operands(const rap_arguments *arguments);
 
@@ -110,7 +110,7 @@ bool rap_arguments_typed(const rap_arguments *arguments, const char *name);
 bool rap_arguments_flag(const rap_arguments *arguments, const char *name);
 const char *rap_arguments_text(const rap_arguments *arguments, const char *name);
 rap_texts rap_arguments_texts(const rap_arguments *arguments, const char *name);
-rap_part rap_arguments_part(const rap_arguments *arguments, const char *name);
+rap_share rap_arguments_part(const rap_arguments *arguments, const char *name);
 
 /* A number, a size in bytes, a duration in nanoseconds, or a choice's place in `choices`. */
 int64_t rap_arguments_number(const rap_arguments *arguments, const char *name);

@@ -209,7 +209,7 @@ rap_texts rap_arguments_texts(const rap_arguments *arguments, const char *name) 
     return (rap_texts){found->texts.items, found->texts.count};
 }
 
-rap_part rap_arguments_part(const rap_arguments *arguments, const char *name) {
+rap_share rap_arguments_part(const rap_arguments *arguments, const char *name) {
     return declared(arguments, name)->value.part;
 }
 

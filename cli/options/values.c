@@ -52,7 +52,7 @@ static bool parse_whole(const char *text, uint64_t *out) {
     return g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX, out, NULL);
 }
 
-static rap_status parse_part(const rap_option *option, const char *text, rap_part *out) {
+static rap_status parse_part(const rap_option *option, const char *text, rap_share *out) {
     RAP_ARENA(scratch);
     char *count_text = rap_arena_text(&scratch, rap_bytes_of_text(text));
     const char *index_text = strsep(&count_text, "/");
@@ -64,7 +64,7 @@ static rap_status parse_part(const rap_option *option, const char *text, rap_par
     uint64_t maximum = option->maximum ? RAP_MIN(option->maximum, UINT32_MAX) : UINT32_MAX;
     if (count > maximum)
         return rap_fail(RAP_USAGE, "`%s` has too many parts: the most is %" PRIu64, text, maximum);
-    *out = (rap_part){(uint32_t)index, (uint32_t)count};
+    *out = (rap_share){(uint32_t)index, (uint32_t)count};
     return RAP_OK;
 }
 

@@ -5,7 +5,7 @@
 
 typedef struct {
     int64_t number;
-    rap_part part;
+    rap_share part;
 } rap_option_value;
 
 /* Errors are RAP_USAGE, and leave naming the option to the caller. */

@@ -83,11 +83,11 @@ static rap_status create(const rap_rpc_server_settings *settings, int max_reques
         .guard = guard,
         .core = create_core(settings, max_request_size),
         .queue = grpc_completion_queue_create_for_next(NULL),
-        .lanes = {[RAP_LANE_UNARY] = {settings->max_running, settings->max_queued},
-                  [RAP_LANE_STREAMS] = {settings->max_running, settings->max_queued},
-                  [RAP_LANE_PROBES] = {MAX_SIDE_CALLS, MAX_SIDE_CALLS},
-                  [RAP_LANE_WATCHES] = {MAX_SIDE_CALLS, 0},
-                  [RAP_LANE_REFLECTION] = {MAX_SIDE_CALLS, MAX_SIDE_CALLS}},
+        .lanes = {[RAP_LANE_UNARY] = {settings->max_running, .max_queued = settings->max_queued},
+                  [RAP_LANE_STREAMS] = {settings->max_running, .max_queued = settings->max_queued},
+                  [RAP_LANE_PROBES] = {MAX_SIDE_CALLS, .max_queued = MAX_SIDE_CALLS},
+                  [RAP_LANE_WATCHES] = {MAX_SIDE_CALLS, .max_queued = 0},
+                  [RAP_LANE_REFLECTION] = {MAX_SIDE_CALLS, .max_queued = MAX_SIDE_CALLS}},
         .holds = 1,
         .shut_down = {on_shut_down}};
     server->crew = rap_crew_new(server->queue);

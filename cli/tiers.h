@@ -1,0 +1,12 @@
+/* Opens the tiers that several server commands hold. Each lives as long as `arena`. */
+#pragma once
+
+#include "cli/command.h"
+#include "fetcher/fetcher.h"
+
+/* --cache, --disk-cache and --disk-cache-size. */
+extern const rap_option rap_cache_options[];
+
+/* By rap_cache_options, and within --allow-source. */
+RAP_MUST_USE rap_status rap_tiers_open_fetcher(const rap_arguments *arguments, rap_arena *arena,
+                                               rap_fetcher **out);

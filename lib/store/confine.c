@@ -1,0 +1,126 @@
+#include "lib/store/confine.h"
+
+#include "lib/base/vector.h"
+
+#include <glib.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* A local place is listed twice: as it was typed, and with its links followed. */
+typedef RAP_VECTOR(const char *) place_list;
+
+static struct {
+    rap_arena arena;
+    place_list sources;
+    place_list catalog;
+} allowed;
+
+/* Follows the links in as much of the path as exists. */
+static const char *resolve(const char *path, rap_arena *arena) {
+    char real[PATH_MAX];
+    for (const char *part = path; strnlen(part, PATH_MAX) < PATH_MAX;
+         part = rap_url_parent(arena, part)) {
+        if (!realpath(part, real)) continue;
+        const char *rest = rap_url_relative(part, path);
+        return *rest ? rap_url_join(arena, real, rest) : rap_arena_format(arena, "%s", real);
+    }
+    return "";
+}
+
+static rap_status add_place(place_list *list, const char *text) {
+    const char *url;
+    if (!*text) return rap_fail(RAP_INVALID_ARGUMENT, "an allowed source cannot be empty");
+    RAP_TRY(rap_url_parse(&allowed.arena, text, &url));
+    *RAP_PUSH(&allowed.arena, list) = url;
+    const char *real = rap_url_is_local(url) ? resolve(url, &allowed.arena) : "";
+    if (*real) *RAP_PUSH(&allowed.arena, list) = real;
+    return RAP_OK;
+}
+
+rap_status rap_store_confine(const char *const *sources, size_t count, const char *catalog) {
+    for (size_t i = 0; i < count; i++) RAP_TRY(add_place(&allowed.sources, sources[i]));
+    return catalog ? add_place(&allowed.catalog, catalog) : RAP_OK;
+}
+
+static bool has_parent_part(const char *path, const char *separators) {
+    for (const char *at = path; (at = strstr(at, "..")); at++)
+        if ((at == path || strchr(separators, at[-1])) && strchr(separators, at[2])) return true;
+    return false;
+}
+
+/* Web servers decode escapes, and some split at a backslash or a semicolon, before they walk up. */
+static bool may_climb(const char *url, const char *rest) {
+    if (rap_url_scheme(url) != RAP_SCHEME_HTTP) return has_parent_part(rest, "/");
+    g_autofree char *decoded = g_uri_unescape_segment(rest, rest + strcspn(rest, "?"), NULL);
+    return !decoded || has_parent_part(decoded, "/\\;#");
+}
+
+static bool is_inside(const char *folder, const char *url) {
+    const char *rest = rap_url_relative(folder, url);
+    return rest && !may_climb(url, rest);
+}
+
+static bool is_in_any(const place_list *places, const char *url) {
+    for (size_t i = 0; i < places->count; i++)
+        if (is_inside(places->items[i], url)) return true;
+    return false;
+}
+
+static bool is_confined(void) {
+    return allowed.sources.count > 0;
+}
+
+static bool is_allowed(const char *url) {
+    return is_in_any(&allowed.sources, url) || is_in_any(&allowed.catalog, url);
+}
+
+/* It names what was asked for, and never where that leads. */
+static rap_status refuse(const char *url) {
+    RAP_ARENA(scratch);
+    return rap_status_with_hint(rap_fail(RAP_PERMISSION_DENIED,
+                                         "%s is, or leads, outside the sources that the server "
+                                         "may read",
+                                         rap_url_display(&scratch, url)),
+                                "the server's operator allows a folder with --allow-source");
+}
+
+rap_status rap_confine_check_lake(const char *url) {
+    return !is_confined() || is_in_any(&allowed.sources, url) ? RAP_OK : refuse(url);
+}
+
+rap_status rap_confine_check_new_source(const char *url) {
+    RAP_ARENA(scratch);
+    if (!is_in_any(&allowed.sources, url)) return refuse(url);
+    if (!rap_url_is_local(url)) return RAP_OK;
+    return is_in_any(&allowed.sources, resolve(url, &scratch)) ? RAP_OK : refuse(url);
+}
+
+rap_status rap_confine_check_inside(const char *folder, const char *url) {
+    if (!is_inside(folder, url)) return refuse(url);
+    RAP_TRY(rap_confine_check_lake(url));
+    if (!rap_url_is_local(url)) return RAP_OK;
+    RAP_ARENA(scratch);
+    const char *real = resolve(url, &scratch), *real_folder = resolve(folder, &scratch);
+    if (is_confined()) return is_in_any(&allowed.sources, real) ? RAP_OK : refuse(url);
+    return *real_folder && is_inside(real_folder, real) ? RAP_OK : refuse(url);
+}
+
+rap_status rap_confine_check_url(const char *url) {
+    return !is_confined() || is_allowed(url) ? RAP_OK : refuse(url);
+}
+
+rap_status rap_confine_check_path(const char *path) {
+    if (!is_confined()) return RAP_OK;
+    RAP_ARENA(scratch);
+    return is_allowed(path) && is_allowed(resolve(path, &scratch)) ? RAP_OK : refuse(path);
+}
+
+rap_status rap_confine_check_open(int descriptor, const char *path) {
+    if (!is_confined()) return RAP_OK;
+    char link[32], real[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    ssize_t size = readlink(link, real, sizeof real - 1);
+    real[RAP_MAX(size, 0)] = '\0';
+    return is_allowed(real) ? RAP_OK : refuse(path);
+}

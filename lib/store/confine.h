@@ -1,0 +1,28 @@
+/* Keeps a server inside the places that its operator allowed. A place is a folder or a file, so
+ * /lake/a does not allow /lake/ab. Refusals are RAP_PERMISSION_DENIED. */
+#pragma once
+
+#include "lib/store/url.h"
+
+/* From now on the store reads only under `sources` and `catalog`, which may be NULL: wherever a
+ * URL came from, and whatever link or redirect it leads to. Call it once, before any thread starts.
+ * The URLs are as the user typed them. */
+RAP_MUST_USE rap_status rap_store_confine(const char *const *sources, size_t count,
+                                          const char *catalog);
+
+/* Approves, by its text, a lake file's URL. All pass if the store is not confined. */
+RAP_MUST_USE rap_status rap_confine_check_lake(const char *url);
+
+/* Approves a source that a caller names for a new dataset. None passes unless the store is
+ * confined. */
+RAP_MUST_USE rap_status rap_confine_check_new_source(const char *url);
+
+/* Approves a file that a caller names: it must be under `folder`, also after its links are
+ * followed, unless they lead to an allowed source. */
+RAP_MUST_USE rap_status rap_confine_check_inside(const char *folder, const char *url);
+
+/* For the back ends: approve a URL by its text, a local path by where it leads, and an open local
+ * file by where it is. The last leaves no moment in which a link could be swapped. */
+RAP_MUST_USE rap_status rap_confine_check_url(const char *url);
+RAP_MUST_USE rap_status rap_confine_check_path(const char *path);
+RAP_MUST_USE rap_status rap_confine_check_open(int descriptor, const char *path);
