@@ -51,12 +51,12 @@ RAP_MUST_USE rap_status rap_row_group_encode(const rap_file_plan *plan,
 typedef struct {
     rap_status (*write)(void *state, rap_bytes bytes);
     void *state;
-} rap_sink;
+} rap_file_sink;
 
 /* Belongs to one thread at a time. After a failure it can only be freed. */
 typedef struct rap_file_writer rap_file_writer;
 
-rap_file_writer *rap_file_writer_new(const rap_file_plan *plan, rap_sink sink);
+rap_file_writer *rap_file_writer_new(const rap_file_plan *plan, rap_file_sink sink);
 void rap_file_writer_free(rap_file_writer *writer); /* Accepts NULL. */
 
 /* Uses the row group up. Its arena may be freed afterwards. */

@@ -1,0 +1,335 @@
+/* Decodes chosen rows and leaves from records. frames.h draws their bytes. */
+#include "lib/parquet/layout/description.h"
+#include "lib/parquet/layout/frames.h"
+#include "lib/parquet/write/encodings.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <zstd.h>
+
+/* A thread keeps scratch memory up to this size between lookups. */
+#define KEPT_SCRATCH (1 << 20)
+
+/* One leaf's wanted rows so far. Values are PLAIN, but a boolean takes a byte. */
+typedef struct {
+    ZSTD_DCtx *zstd;
+    rap_buffer repetition, definition, values, ids;
+    size_t count, value_count;
+} gathered;
+
+/* A record that has wanted rows. */
+typedef struct {
+    const rap_layout_record *record;
+    rap_reader cells;  /* From the next leaf's on. */
+    rap_row_runs rows; /* The runs that touch it, which may reach beyond it. */
+} open_record;
+
+typedef struct {
+    rap_reader side;
+    rap_bytes frame;
+} cell;
+
+static rap_status fail_corrupt(void) {
+    return rap_fail(RAP_DATA_LOSS, "a record is corrupt");
+}
+
+/* ---- Each thread's scratch ---- */
+
+static pthread_key_t scratch_key;
+
+static void free_buffers(gathered *self) {
+    rap_buffer_free(&self->repetition);
+    rap_buffer_free(&self->definition);
+    rap_buffer_free(&self->values);
+    rap_buffer_free(&self->ids);
+}
+
+static void free_scratch(void *scratch) {
+    ZSTD_freeDCtx(((gathered *)scratch)->zstd);
+    free_buffers(scratch);
+    free(scratch);
+}
+
+static void create_scratch_key(void) {
+    if (pthread_key_create(&scratch_key, free_scratch) != 0) abort();
+}
+
+static gathered *scratch_of_thread(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_scratch_key);
+    gathered *scratch = pthread_getspecific(scratch_key);
+    if (scratch) return scratch;
+    scratch = rap_allocate_zeroed(1, sizeof *scratch);
+    scratch->zstd = ZSTD_createDCtx();
+    if (!scratch->zstd || pthread_setspecific(scratch_key, scratch) != 0) abort();
+    return scratch;
+}
+
+/* ---- One cell ---- */
+
+static cell next_cell(rap_reader *cells) {
+    uint64_t head = rap_reader_varint(cells);
+    cell found = {.side = rap_reader_of(rap_reader_take(cells, head >> 1))};
+    if (head & 1) {
+        /* An error code is a size that nothing has. */
+        size_t size = ZSTD_findFrameCompressedSize(cells->at, rap_reader_left(cells));
+        found.frame = rap_reader_take(cells, size);
+        rap_reader_take(cells, RAP_FRAMES_SKIP_SIZE);
+    }
+    return found;
+}
+
+static rap_status make_room(const rap_buffer *out, uint64_t more) {
+    if (more <= RAP_PARQUET_MAX_DECODED_BYTES - out->size) return RAP_OK;
+    return rap_fail(RAP_RESOURCE_EXHAUSTED, "the wanted rows are too large to decode at once");
+}
+
+static rap_status inflate_frame(ZSTD_DCtx *zstd, rap_bytes frame, rap_buffer *out) {
+    unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.size);
+    if (size > RAP_PARQUET_MAX_PAGE_SIZE) return fail_corrupt();
+    RAP_TRY(rap_parquet_codec_check_size(RAP_PARQUET_ZSTD, frame.size, size));
+    RAP_TRY(make_room(out, size));
+    uint8_t *into = rap_buffer_extend(out, size);
+    return ZSTD_decompressDCtx(zstd, into, size, frame.data, frame.size) == size ? RAP_OK
+                                                                                 : fail_corrupt();
+}
+
+static inline rap_status put_held_value(const rap_parquet_leaf *leaf,
+                                        const rap_held_dictionary *held, uint32_t id,
+                                        rap_buffer *out) {
+    if (id >= held->value_count) return fail_corrupt();
+    size_t start = (size_t)id * leaf->width;
+    size_t end = start + leaf->width;
+    if (leaf->type == RAP_PARQUET_BYTE_ARRAY) {
+        size_t values_at = held->value_count * sizeof(uint16_t);
+        if (values_at > held->bytes.size) return fail_corrupt();
+        start = values_at + (id ? rap_load_u16(held->bytes.data + (id - 1) * sizeof(uint16_t)) : 0);
+        end = values_at + rap_load_u16(held->bytes.data + id * sizeof(uint16_t));
+    }
+    if (start > end || end > held->bytes.size) return fail_corrupt();
+    RAP_TRY(make_room(out, end - start + sizeof(uint32_t)));
+    if (leaf->type == RAP_PARQUET_BYTE_ARRAY) rap_buffer_put_u32(out, (uint32_t)(end - start));
+    rap_buffer_put(out, held->bytes.data + start, end - start);
+    return RAP_OK;
+}
+
+/* The runs have exactly `count` ids, and at least three readable bytes follow them. */
+static rap_status put_held_values(const rap_parquet_leaf *leaf, const rap_held_dictionary *held,
+                                  rap_bytes runs, size_t count, rap_buffer *out) {
+    unsigned width = held->value_count > 1 ? rap_bit_width(held->value_count - 1) : 1;
+    if (width > 16) return fail_corrupt();
+    for (rap_reader reader = rap_reader_of(runs); count > 0;) {
+        uint64_t head = rap_reader_varint(&reader);
+        bool is_packed = head & 1;
+        if (head >> 1 > (is_packed ? count / 8 : count)) return fail_corrupt();
+        size_t length = is_packed ? (head >> 1) * 8 : head >> 1;
+        rap_bytes bits = rap_reader_take(&reader, is_packed ? length / 8 * width : (width + 7) / 8);
+        if (reader.failed) return fail_corrupt();
+        for (size_t i = 0; i < length; i++) {
+            size_t bit = is_packed ? i * width : 0;
+            uint32_t id = rap_load_u32(bits.data + bit / 8) >> bit % 8 & ((1u << width) - 1);
+            RAP_TRY(put_held_value(leaf, held, id, out));
+        }
+        count -= length;
+    }
+    return RAP_OK;
+}
+
+static rap_status put_booleans(rap_reader *side, size_t count, rap_buffer *out) {
+    rap_bytes bits = rap_reader_take(side, (count + 7) / 8);
+    if (side->failed) return fail_corrupt();
+    uint8_t *into = rap_buffer_extend(out, count);
+    for (size_t i = 0; i < count; i++) into[i] = bits.data[i / 8] >> i % 8 & 1;
+    return RAP_OK;
+}
+
+static rap_status put_values(gathered *self, const rap_parquet_leaf *leaf,
+                             const rap_held_dictionary *held, cell *from, size_t count) {
+    if (leaf->type == RAP_PARQUET_BOOLEAN) return put_booleans(&from->side, count, &self->values);
+    if (count == 0) return RAP_OK;
+    if (!held) return inflate_frame(self->zstd, from->frame, &self->values);
+    self->ids.size = 0;
+    RAP_TRY(inflate_frame(self->zstd, from->frame, &self->ids));
+    memset(rap_buffer_reserve(&self->ids, sizeof(uint32_t)), 0, sizeof(uint32_t));
+    return put_held_values(leaf, held, rap_buffer_bytes(&self->ids), count, &self->values);
+}
+
+/* Also counts the levels that equal `counted`. A leaf without such levels has only zeros. */
+static rap_status put_levels(rap_reader *side, uint8_t max_level, size_t count, uint8_t counted,
+                             rap_buffer *out, size_t *found) {
+    *found = count;
+    if (max_level == 0) return RAP_OK;
+    rap_bytes runs = rap_reader_sized(side);
+    uint8_t *levels = rap_buffer_extend(out, count);
+    RAP_TRY(rap_parquet_decode_levels(runs, max_level, count, levels));
+    size_t equal = 0;
+    for (size_t i = 0; i < count; i++) equal += levels[i] == counted;
+    *found = equal;
+    return RAP_OK;
+}
+
+static rap_status put_cell(gathered *self, const rap_parquet_leaf *leaf,
+                           const rap_held_dictionary *held, cell from, size_t row_count) {
+    uint64_t count = leaf->max_repetition ? rap_reader_varint(&from.side) : row_count;
+    if (count == 0 || count > RAP_PARQUET_MAX_DECODED_VALUES - self->count)
+        return rap_fail(RAP_RESOURCE_EXHAUSTED, "a record has no values, or too many to decode");
+    size_t rows, value_count;
+    RAP_TRY(put_levels(&from.side, leaf->max_repetition, count, 0, &self->repetition, &rows));
+    RAP_TRY(put_levels(&from.side, leaf->max_definition, count, leaf->max_definition,
+                       &self->definition, &value_count));
+    if (rows != row_count || (leaf->max_repetition && self->repetition.data[self->count] != 0))
+        return fail_corrupt();
+    self->count += count;
+    self->value_count += value_count;
+    return put_values(self, leaf, held, &from, value_count);
+}
+
+/* ---- One leaf ---- */
+
+static rap_bytes next_value(const rap_parquet_leaf *leaf, rap_reader *values) {
+    if (leaf->type != RAP_PARQUET_BYTE_ARRAY)
+        return rap_reader_take(values, rap_parquet_value_stride(leaf));
+    const uint8_t *start = values->at;
+    rap_reader_take(values, rap_reader_u32(values));
+    return rap_bytes_of(start, (size_t)(values->at - start));
+}
+
+/* Of all that was gathered since `before`, keeps only the record's wanted rows. */
+static rap_status drop_unwanted(gathered *self, const gathered *before,
+                                const rap_parquet_leaf *leaf, const open_record *from) {
+    rap_reader values =
+        rap_reader_of(rap_bytes_slice(rap_buffer_bytes(&self->values), before->values.size,
+                                      self->values.size - before->values.size));
+    size_t end = self->count;
+    self->count = before->count;
+    self->value_count = before->value_count;
+    self->values.size = before->values.size;
+
+    const rap_row_run *run = from->rows.items, *last_run = run + from->rows.count - 1;
+    uint64_t row = from->record->first_row - 1;
+    uint8_t *repetition = self->repetition.data, *definition = self->definition.data;
+    for (size_t i = before->count; i < end; i++) {
+        row += !leaf->max_repetition || repetition[i] == 0;
+        while (run < last_run && row >= run->first + run->count) run++;
+        bool has_value = !leaf->max_definition || definition[i] == leaf->max_definition;
+        rap_bytes value = has_value ? next_value(leaf, &values) : (rap_bytes){0};
+        if (row - run->first >= run->count) continue;
+        if (leaf->max_repetition) repetition[self->count] = repetition[i];
+        if (leaf->max_definition) definition[self->count] = definition[i];
+        if (value.size) memmove(self->values.data + self->values.size, value.data, value.size);
+        self->count++;
+        self->value_count += has_value;
+        self->values.size += value.size;
+    }
+    if (leaf->max_repetition) self->repetition.size = self->count;
+    if (leaf->max_definition) self->definition.size = self->count;
+    return values.failed ? fail_corrupt() : RAP_OK;
+}
+
+static bool is_wholly_wanted(const open_record *from) {
+    rap_row_run run = from->rows.items[0];
+    return run.first <= from->record->first_row &&
+           run.first + run.count >= from->record->first_row + from->record->row_count;
+}
+
+static rap_status finish_leaf(const gathered *self, const rap_parquet_leaf *leaf, rap_arena *arena,
+                              rap_parquet_leaf_data *out) {
+    size_t slot_size = rap_slot_size(rap_field_slot(leaf->field));
+    *out =
+        (rap_parquet_leaf_data){.count = self->count,
+                                .value_count = self->value_count,
+                                .values = rap_arena_allocate(arena, self->value_count * slot_size)};
+    if (leaf->max_repetition)
+        out->repetition = rap_arena_duplicate(arena, self->repetition.data, self->count);
+    if (self->value_count < self->count)
+        out->definition = rap_arena_duplicate(arena, self->definition.data, self->count);
+    if (self->value_count == 0 || slot_size == 0) return RAP_OK;
+    if (leaf->type != RAP_PARQUET_BOOLEAN)
+        return rap_parquet_decode_plain(leaf, rap_buffer_bytes(&self->values), self->value_count,
+                                        arena, out->values);
+    for (size_t i = 0; i < self->value_count; i++)
+        ((int64_t *)out->values)[i] = self->values.data[i];
+    return RAP_OK;
+}
+
+static rap_status gather_leaf(gathered *self, const rap_layout *layout, uint32_t number,
+                              const rap_parquet_leaf *leaf, open_record *records, size_t count) {
+    self->repetition.size = self->definition.size = self->values.size = 0;
+    self->count = self->value_count = 0;
+    for (open_record *from = records; from < records + count; from++) {
+        rap_held_dictionary held;
+        bool is_held =
+            rap_description_find_dictionary(layout, number, from->record->first_row, &held);
+        cell found = next_cell(&from->cells);
+        if (from->cells.failed) return fail_corrupt();
+        gathered before = *self;
+        RAP_TRY(put_cell(self, leaf, is_held ? &held : NULL, found, from->record->row_count));
+        if (!is_wholly_wanted(from)) RAP_TRY(drop_unwanted(self, &before, leaf, from));
+    }
+    return RAP_OK;
+}
+
+/* ---- One group ---- */
+
+static rap_status verify_record(const rap_layout_record *record, uint32_t group, rap_bytes stored,
+                                rap_reader *cells) {
+    *cells = rap_reader_of(stored);
+    uint32_t checksum = rap_reader_u32(cells);
+    if (!cells->failed && checksum == rap_frames_checksum(rap_reader_rest(cells), record->first_row,
+                                                          record->row_count, group))
+        return RAP_OK;
+    return rap_fail(RAP_DATA_LOSS, "the record of row %" PRIu64 " does not match its checksum",
+                    record->first_row);
+}
+
+static rap_status open_records(const rap_layout_request *request, open_record *out, size_t *count) {
+    const rap_row_run *run = request->rows.items, *runs_end = run + request->rows.count;
+    uint64_t found = 0, previous_end = 0;
+    for (size_t i = 0; i < request->record_count; i++) {
+        const rap_layout_record *record = &request->records[i];
+        uint64_t first = record->first_row, end = first + record->row_count;
+        if (first < previous_end || end <= first) return fail_corrupt();
+        previous_end = end;
+        while (run < runs_end && run->first + run->count <= first) run++;
+        const rap_row_run *after = run;
+        for (; after < runs_end && after->first < end; after++)
+            found += RAP_MIN(after->first + after->count, end) - RAP_MAX(after->first, first);
+        if (after == run) continue;
+        out[*count] = (open_record){.record = record, .rows = {run, (size_t)(after - run)}};
+        RAP_TRY(verify_record(record, request->group, request->stored[i], &out[(*count)++].cells));
+    }
+    if (found == rap_row_runs_total(request->rows)) return RAP_OK;
+    return rap_fail(RAP_DATA_LOSS, "the index has no record for some wanted rows");
+}
+
+static rap_status decode_leaves(gathered *scratch, const rap_layout *layout,
+                                const rap_layout_request *request, rap_arena *arena,
+                                rap_parquet_leaf_data *out) {
+    open_record *records = RAP_NEW_RAW(arena, open_record, request->record_count);
+    size_t count = 0;
+    RAP_TRY(open_records(request, records, &count));
+    for (size_t i = 0, wanted = 0; i < layout->member_count; i++) {
+        if (layout->members[i].group != request->group) continue;
+        uint32_t number = layout->members[i].leaf;
+        while (wanted < request->leaf_count && request->leaves[wanted] < number) wanted++;
+        if (wanted == request->leaf_count) break;
+        if (request->leaves[wanted] != number) {
+            for (size_t record = 0; record < count; record++) next_cell(&records[record].cells);
+            continue;
+        }
+        const rap_parquet_leaf *leaf = &request->schema->leaves[number];
+        rap_status status = gather_leaf(scratch, layout, number, leaf, records, count);
+        if (status) return rap_status_prefix(status, "column %s", leaf->name);
+        RAP_TRY(finish_leaf(scratch, leaf, arena, &out[wanted]));
+    }
+    return RAP_OK;
+}
+
+rap_status rap_layout_decode_group(const rap_layout *layout, const rap_layout_request *request,
+                                   rap_arena *arena, rap_parquet_leaf_data *out) {
+    gathered *scratch = scratch_of_thread();
+    rap_status status = decode_leaves(scratch, layout, request, arena, out);
+    if (scratch->values.capacity + scratch->definition.capacity > KEPT_SCRATCH)
+        free_buffers(scratch);
+    return status;
+}
