@@ -70,13 +70,13 @@ RAP_MUST_USE rap_status rap_parquet_decode_leaf(rap_parquet_decoder *decoder,
 /* ---- Parts of pages, for layouts that store a key's levels and values by themselves ---- */
 
 /* Decodes `count` levels, none above `max_level`, from RLE and bit-packed runs with no length. */
-RAP_MUST_USE rap_status rap_parquet_decode_levels(rap_bytes runs, uint8_t max_level, size_t count,
+RAP_MUST_USE rap_status rap_parquet_decode_levels(rap_bytes bytes, uint8_t max_level, size_t count,
                                                   uint8_t *into);
 
 /* Both write `count` slots to `into`. Byte values last as long as the arena. */
 RAP_MUST_USE rap_status rap_parquet_decode_plain(const rap_parquet_leaf *leaf, rap_bytes plain,
                                                  size_t count, rap_arena *arena, void *into);
 RAP_MUST_USE rap_status rap_parquet_decode_ids(const rap_parquet_leaf *leaf,
-                                               const rap_parquet_page *dictionary, rap_bytes runs,
+                                               const rap_parquet_page *dictionary, rap_bytes bytes,
                                                unsigned bit_width, size_t count, rap_arena *arena,
                                                void *into);

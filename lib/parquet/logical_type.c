@@ -139,7 +139,7 @@ rap_parquet_group_kind rap_parquet_group_kind_of(const rap_parquet_element *elem
 
 /* A bad decimal is an error, since its bare integer would pass for a value. */
 static rap_status read_decimal(logical_type type, bool is_integer, rap_field *field) {
-    if (type.precision < 1 || type.precision > (is_integer ? 38 : RAP_PARQUET_MAX_PRECISION) ||
+    if (type.precision < 1 || type.precision > (is_integer ? 38 : RAP_DECIMAL_MAX_DIGITS) ||
         type.scale < 0 || type.scale > type.precision) {
         return rap_fail(RAP_DATA_LOSS, "column `%s` has the impossible type DECIMAL(%d, %d)",
                         field->name, type.precision, type.scale);

@@ -10,9 +10,6 @@ typedef enum {
     RAP_PARQUET_GROUP_VARIANT,
 } rap_parquet_group_kind;
 
-/* A decimal with more digits is refused. */
-#define RAP_PARQUET_MAX_PRECISION 1000
-
 rap_parquet_group_kind rap_parquet_group_kind_of(const rap_parquet_element *element);
 void rap_parquet_group_annotate(rap_parquet_element *element, rap_parquet_group_kind kind);
 
