@@ -1,0 +1,159 @@
+#include "builder/index/plan.h"
+
+#include "lib/base/random.h"
+
+static rap_status check_not_paused(const rap_index_request *request, const rap_version *base) {
+    if (!base || !base->paused || request->resume) return RAP_OK;
+    return rap_status_with_hint(
+        rap_fail(RAP_FAILED_PRECONDITION, "%s was rolled back, which paused its refreshes",
+                 request->name),
+        "run `rap index %s --resume` to follow the source again", request->name);
+}
+
+/* A table never replaces a file, but copying or restoring it gives every file a new identity. */
+static bool has_identity(const rap_plan *plan, const rap_listed_file *listed,
+                         const rap_file *file) {
+    if (listed->object.identity)
+        return listed->object.size == file->size &&
+               strcmp(listed->object.identity, file->identity) == 0;
+    if (!rap_url_is_local(listed->object.url))
+        return strcmp(plan->listing.root, plan->draft.base->version->dataset.root) == 0;
+    const rap_object indexed = {
+        .url = listed->object.url, .size = file->size, .identity = file->identity};
+    rap_status status = rap_store_check(plan->workshop.context, &indexed);
+    bool same = !status;
+    rap_status_free(status);
+    return same;
+}
+
+static void compare_files(rap_plan *plan, rap_arena *arena) {
+    const rap_file_list *had = &plan->draft.base->files;
+    size_t next = 0;
+    for (size_t i = 0; i < plan->listing.files.count; i++) {
+        const rap_listed_file *listed = &plan->listing.files.items[i];
+        int order = 1;
+        while (next < had->count &&
+               (order = strcmp(had->items[next]->path, listed->object.path)) < 0)
+            *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++];
+        const rap_file *file = order == 0 ? had->items[next++] : NULL;
+        if (file && file->deletes_digest == listed->deletes_digest &&
+            has_identity(plan, listed, file))
+            *RAP_PUSH(arena, &plan->kept) = (rap_input){.listed = listed, .file = *file};
+        else
+            *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = listed};
+    }
+    while (next < had->count) *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++];
+}
+
+/* Whether the stored schemas and constants of the base's files are those that they have now. */
+static bool reads_files_alike(const rap_dataset *before, const rap_dataset *after) {
+    return before->binary_as_text == after->binary_as_text &&
+           rap_bytes_equal(rap_bytes_of_text(before->table_format),
+                           rap_bytes_of_text(after->table_format));
+}
+
+rap_status rap_plan_start(const rap_context *context, const rap_index_request *request,
+                          const rap_base *base, rap_arena *arena, rap_plan *out) {
+    const rap_version *version = base->version;
+    RAP_TRY(check_not_paused(request, version));
+    *out = (rap_plan){.draft = {.base = base, .resume = request->resume}};
+    rap_dataset *dataset = &out->draft.dataset;
+    RAP_TRY(rap_settings_apply(arena, request->name, version ? &version->dataset : NULL,
+                               &request->change, dataset));
+    RAP_TRY(rap_settings_list(context, version, dataset, arena, &out->listing));
+    out->draft.table_schema = out->listing.schema;
+    if (version && out->listing.schema)
+        rap_settings_follow_renames(arena, dataset, version->schema, out->listing.schema);
+    out->workshop = rap_workshop_of(context, &out->listing, dataset->binary_as_text,
+                                    request->memory, request->progress);
+    compare_files(out, arena);
+    if (version && (request->rebuild || !reads_files_alike(&version->dataset, dataset)))
+        rap_plan_keep_nothing(out, arena);
+    return RAP_OK;
+}
+
+rap_status rap_plan_bind(rap_plan *plan, size_t first, size_t end, rap_arena *arena) {
+    if (first < end)
+        RAP_TRY(rap_survey(&plan->workshop, plan->added.items + first, end - first, arena));
+    rap_file_list files = {0};
+    for (size_t i = 0; i < plan->kept.count; i++)
+        *RAP_PUSH(arena, &files) = &plan->kept.items[i].file;
+    for (size_t i = first; i < end; i++) *RAP_PUSH(arena, &files) = &plan->added.items[i].file;
+    const rap_field *schema = plan->draft.table_schema;
+    const rap_version *base = plan->draft.base->version;
+    if (!schema && base && !plan->kept.count && !plan->added.count) schema = base->schema;
+    return rap_union_bind(arena, &plan->draft.dataset, schema, &files, &plan->recipe);
+}
+
+bool rap_plan_can_keep(const rap_plan *plan) {
+    if (!plan->kept.count) return true;
+    RAP_ARENA(arena);
+    const rap_version *base = plan->draft.base->version;
+    rap_recipe made;
+    rap_status status =
+        rap_recipe_bind(&arena, &base->dataset, base->schema, (rap_names){0}, &made);
+    bool serves = !status && rap_recipe_serves(&made, &plan->recipe);
+    rap_status_free(status);
+    return serves;
+}
+
+static int compare_inputs(const void *a, const void *b) {
+    return strcmp(((const rap_input *)a)->listed->object.path,
+                  ((const rap_input *)b)->listed->object.path);
+}
+
+void rap_plan_keep_nothing(rap_plan *plan, rap_arena *arena) {
+    for (size_t i = 0; i < plan->kept.count; i++)
+        *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = plan->kept.items[i].listed};
+    rap_sort(plan->added.items, plan->added.count, sizeof(rap_input), compare_inputs);
+    plan->kept.count = 0;
+    plan->draft.replace = true;
+}
+
+size_t rap_plan_share_start(const rap_input_list *files, size_t share, size_t share_count) {
+    if (share == share_count) return files->count;
+    rap_uint128 total = 0, before = 0;
+    for (size_t i = 0; i < files->count; i++) total += files->items[i].listed->object.size + 1;
+    size_t start = 0;
+    while (before * share_count < total * share)
+        before += files->items[start++].listed->object.size + 1;
+    return start;
+}
+
+void rap_plan_number_files(rap_input *inputs, size_t count) {
+    uint64_t id = rap_random_u64();
+    for (size_t i = 0; i < count; i++) inputs[i].file.id = id + i;
+}
+
+/* The secondary indexes that the base lacks, or NULL if there are none. */
+static const bool *new_indexes(const rap_plan *plan, rap_arena *arena) {
+    if (!plan->kept.count) return NULL;
+    bool *is_new = RAP_NEW(arena, bool, plan->recipe.index_count), any = false;
+    for (size_t i = 1; i < plan->recipe.index_count; i++) {
+        is_new[i] = !rap_version_find_secondary(plan->draft.base->version,
+                                                plan->recipe.dataset.by.items[i - 1]);
+        any |= is_new[i];
+    }
+    return any ? is_new : NULL;
+}
+
+rap_status rap_plan_build(rap_plan *plan, size_t share, size_t share_count,
+                          const rap_uploader *uploader, rap_arena *arena) {
+    rap_run_output *outputs = RAP_NEW(arena, rap_run_output, 2);
+    plan->draft.outputs = outputs;
+    rap_plan_number_files(plan->added.items, plan->added.count);
+    const bool *backfilled = new_indexes(plan, arena);
+    const rap_input_list *lists[] = {&plan->added, &plan->kept};
+    for (size_t i = 0; i < (backfilled ? 2 : 1); i++) {
+        size_t first = rap_plan_share_start(lists[i], share, share_count);
+        size_t end = rap_plan_share_start(lists[i], share + 1, share_count);
+        if (first == end) continue;
+        const rap_run run = {.workshop = &plan->workshop,
+                             .recipe = &plan->recipe,
+                             .inputs = lists[i]->items + first,
+                             .input_count = end - first,
+                             .indexes = i ? backfilled : NULL};
+        RAP_TRY(rap_run_build(&run, uploader, arena, &outputs[plan->draft.output_count++]));
+    }
+    return RAP_OK;
+}

@@ -1,0 +1,54 @@
+/* Commits what runs have built, on top of whatever other writers have committed meanwhile. */
+#pragma once
+
+#include "builder/index/run.h"
+#include "lib/index/catalog.h"
+
+/* A version and its files. It starts as {0}, which stands for a dataset that does not exist. */
+typedef struct {
+    const rap_version *version;
+    rap_file_list files; /* In byte order of path. */
+} rap_base;
+
+/* `version` may be NULL. */
+RAP_MUST_USE rap_status rap_base_open(const rap_catalog *catalog, const rap_context *context,
+                                      const rap_version *version, rap_arena *arena, rap_base *out);
+
+/* Or NULL. */
+const rap_file *rap_base_find(const rap_base *base, const char *path);
+
+/* What a build means to commit. */
+typedef struct {
+    const rap_base *base; /* What it was worked out against. */
+    rap_dataset dataset;
+    const rap_field *table_schema; /* NULL for plain files. */
+    bool replace;                  /* Keeps no file of the base. */
+    bool resume;
+    const char *job; /* Or NULL. A job commits once, however often it asks. */
+
+    /* An added file also replaces the one that has its path. */
+    const rap_run_output *outputs;
+    size_t output_count;
+    rap_file_list removed; /* Files of the base. */
+} rap_draft;
+
+typedef struct {
+    const rap_version *version; /* The latest, whether or not it is new. */
+    bool is_new;
+    uint64_t added_count;
+    uint64_t removed_count;
+} rap_published;
+
+/* If another writer came first and only changed files, the draft goes on top. If that writer
+ * changed the settings, or the draft does, the result is RAP_ABORTED. A draft that changes nothing
+ * commits nothing. */
+RAP_MUST_USE rap_status rap_publish(const rap_catalog *catalog, const rap_context *context,
+                                    const char *name, const rap_draft *draft, rap_arena *arena,
+                                    rap_published *out);
+
+/* The version among the latest few that committed `job`, or 0. `version` may be NULL. */
+uint64_t rap_publish_find_job(const rap_version *version, const char *job);
+
+/* Uploads into a dataset's folder. Its arguments must outlive it. */
+rap_uploader rap_publish_uploader(const rap_catalog *catalog, const rap_context *context,
+                                  const char *name, rap_arena *arena);

@@ -1,0 +1,215 @@
+#include "builder/index/recipe.h"
+
+#include "lib/base/vector.h"
+#include "lib/rows/schema.h"
+
+typedef RAP_VECTOR(rap_path) path_list;
+
+typedef rap_status (*resolver)(rap_arena *arena, const rap_field *schema, const char *text,
+                               rap_path *out);
+
+typedef struct {
+    rap_arena *arena;
+    const rap_field *schema;
+    path_list used; /* Every column that was bound, in order. */
+} binder;
+
+static rap_status check_count(const char *flag, size_t count) {
+    if (count <= RAP_RECIPE_MAX_COLUMNS) return RAP_OK;
+    return rap_fail(RAP_INVALID_ARGUMENT, "%s is given %zu times, and the limit is %d", flag, count,
+                    RAP_RECIPE_MAX_COLUMNS);
+}
+
+/* Also respells `names`. */
+static rap_status bind_names(binder *self, const char *flag, resolver resolve, rap_names *names) {
+    const char **spelled = RAP_NEW(self->arena, const char *, names->count);
+    for (size_t i = 0; i < names->count; i++) {
+        rap_path path;
+        RAP_TRY(rap_status_prefix(resolve(self->arena, self->schema, names->items[i], &path), "%s",
+                                  flag));
+        *RAP_PUSH(self->arena, &self->used) = path;
+        spelled[i] = path.text;
+    }
+    names->items = spelled;
+    return RAP_OK;
+}
+
+static rap_paths bound_since(const binder *self, size_t first) {
+    size_t count = self->used.count - first;
+    if (!count) return (rap_paths){0};
+    return (rap_paths){
+        rap_arena_duplicate(self->arena, self->used.items + first, count * sizeof(rap_path)),
+        count};
+}
+
+static const rap_field *project(rap_arena *arena, rap_paths paths) {
+    return paths.count ? rap_path_project(arena, paths.items, paths.count) : NULL;
+}
+
+static rap_status bind_keys(binder *self, rap_recipe *out) {
+    rap_dataset *dataset = &out->dataset;
+    if (!dataset->key.count) return rap_fail(RAP_INVALID_ARGUMENT, "a dataset needs a key column");
+    RAP_TRY(check_count("--key", dataset->key.count));
+    RAP_TRY(check_count("--by", dataset->by.count));
+    RAP_TRY(bind_names(self, "--key", rap_path_resolve_scalar, &dataset->key));
+    RAP_TRY(bind_names(self, "--by", rap_path_resolve_scalar, &dataset->by));
+    const rap_path *paths = bound_since(self, 0).items;
+    out->index_count = 1 + dataset->by.count;
+    rap_paths *keys = RAP_NEW(self->arena, rap_paths, out->index_count);
+    keys[0] = (rap_paths){paths, dataset->key.count};
+    for (size_t i = 0; i < dataset->by.count; i++)
+        keys[1 + i] = (rap_paths){paths + dataset->key.count + i, 1};
+    out->keys = keys;
+    return RAP_OK;
+}
+
+static rap_status bind_bounded(binder *self, rap_recipe *out) {
+    rap_dataset *dataset = &out->dataset;
+    size_t first = self->used.count;
+    if (dataset->order_by) {
+        rap_names order = {&dataset->order_by, 1};
+        RAP_TRY(bind_names(self, "--order-by", rap_path_resolve_scalar, &order));
+        dataset->order_by = order.items[0];
+    }
+    RAP_TRY(check_count("--cover", dataset->cover.count));
+    RAP_TRY(bind_names(self, "--cover", rap_path_resolve, &dataset->cover));
+    out->bounded = bound_since(self, first);
+    if (dataset->cover.count) out->covered = project(self->arena, out->bounded);
+    return RAP_OK;
+}
+
+static rap_status bind_aggregates(binder *self, rap_recipe *out) {
+    rap_names texts = out->dataset.aggregates;
+    if (!texts.count) return RAP_OK;
+    RAP_TRY(check_count("--aggregate", texts.count));
+    rap_aggregate *aggregates = RAP_NEW(self->arena, rap_aggregate, texts.count);
+    rap_field *types = RAP_NEW(self->arena, rap_field, texts.count);
+    for (size_t i = 0; i < texts.count; i++) {
+        rap_status status = rap_aggregate_parse(self->arena, texts.items[i], &aggregates[i]);
+        if (!status) status = rap_aggregate_bind(self->arena, self->schema, &aggregates[i]);
+        RAP_TRY(rap_status_prefix(status, "--aggregate"));
+        const rap_path *path = &aggregates[i].path;
+        if (path->field) *RAP_PUSH(self->arena, &self->used) = *path;
+        types[i] = path->field ? *path->field : rap_type_null;
+        types[i].name = texts.items[i];
+    }
+    out->aggregates = aggregates;
+    out->aggregate_count = texts.count;
+    out->aggregate_schema = rap_field_struct(self->arena, types, texts.count);
+    return RAP_OK;
+}
+
+static int compare_places(const void *a, const void *b) {
+    const rap_path *left = a, *right = b;
+    for (size_t i = 0; i < RAP_MIN(left->depth, right->depth); i++)
+        if (left->steps[i] != right->steps[i]) return RAP_COMPARE(left->steps[i], right->steps[i]);
+    return RAP_COMPARE(left->depth, right->depth);
+}
+
+/* The columns that were bound and the constants, in the schema's order. */
+static const rap_field *narrow_schema(binder *self, rap_names constants) {
+    for (size_t i = 0; i < constants.count; i++) {
+        const rap_field **step = RAP_NEW(self->arena, const rap_field *, 1);
+        *step = rap_field_child(self->schema, constants.items[i]);
+        if (*step) *RAP_PUSH(self->arena, &self->used) = (rap_path){(*step)->name, *step, step, 1};
+    }
+    rap_sort(self->used.items, self->used.count, sizeof(rap_path), compare_places);
+    return project(self->arena, bound_since(self, 0));
+}
+
+rap_status rap_recipe_bind(rap_arena *arena, const rap_dataset *dataset, const rap_field *schema,
+                           rap_names constants, rap_recipe *out) {
+    *out = (rap_recipe){.dataset = *dataset, .schema = schema};
+    binder self = {.arena = arena, .schema = schema};
+    RAP_TRY(bind_keys(&self, out));
+    size_t first_value = self.used.count;
+    RAP_TRY(bind_bounded(&self, out));
+    RAP_TRY(bind_aggregates(&self, out));
+    out->values = project(arena, bound_since(&self, first_value));
+    RAP_TRY(bind_names(&self, "--columns", rap_path_resolve, &out->dataset.columns));
+    if (dataset->columns.count) out->schema = narrow_schema(&self, constants);
+    return RAP_OK;
+}
+
+static bool scalar_widens(const rap_field *from, const rap_field *to) {
+    RAP_ARENA(arena);
+    rap_field narrow = *from;
+    narrow.name = to->name;
+    narrow.match = to->match;
+    const rap_field *both = NULL;
+    rap_status status = rap_schema_union(&arena, rap_field_struct(&arena, to, 1),
+                                         rap_field_struct(&arena, &narrow, 1), &both);
+    bool met = !status && both->child_count == 1;
+    rap_status_free(status);
+    return met && strcmp(rap_field_type_name(&arena, &both->children[0]),
+                         rap_field_type_name(&arena, to)) == 0;
+}
+
+static bool type_widens(const rap_field *from, const rap_field *to) {
+    if (from->kind == RAP_KIND_NULL) return true;
+    if (from->kind != to->kind) return false;
+    if (!rap_field_is_nested(from)) return scalar_widens(from, to);
+    for (size_t i = 0; i < to->child_count; i++) {
+        const rap_field *wanted = &to->children[i];
+        const rap_field *made =
+            to->kind == RAP_KIND_STRUCT ? rap_field_match(from, wanted, i) : &from->children[i];
+        if (made && !type_widens(made, wanted)) return false;
+    }
+    return true;
+}
+
+static bool path_serves(const rap_path *made, const rap_path *wanted) {
+    if (!made->field || !wanted->field) return made->field == wanted->field;
+    if (made->depth != wanted->depth) return false;
+    for (size_t i = 0; i < made->depth; i++) {
+        const rap_field parent = {
+            .kind = RAP_KIND_STRUCT, .children = made->steps[i], .child_count = 1};
+        if (!rap_field_match(&parent, wanted->steps[i], 0)) return false;
+    }
+    return type_widens(made->field, wanted->field);
+}
+
+static bool paths_serve(rap_paths made, rap_paths wanted) {
+    if (made.count != wanted.count) return false;
+    for (size_t i = 0; i < made.count; i++)
+        if (!path_serves(&made.items[i], &wanted.items[i])) return false;
+    return true;
+}
+
+static bool aggregates_serve(const rap_recipe *made, const rap_recipe *wanted) {
+    if (made->aggregate_count != wanted->aggregate_count) return false;
+    for (size_t i = 0; i < made->aggregate_count; i++) {
+        const rap_aggregate *a = &made->aggregates[i], *b = &wanted->aggregates[i];
+        if (a->function != b->function || !path_serves(&a->path, &b->path)) return false;
+    }
+    return true;
+}
+
+static bool secondaries_serve(const rap_recipe *made, const rap_recipe *wanted) {
+    for (size_t i = 1; i < wanted->index_count; i++)
+        for (size_t j = 1; j < made->index_count; j++)
+            if (rap_name_equal_ignoring_case(made->keys[j].items->text,
+                                             wanted->keys[i].items->text) &&
+                !paths_serve(made->keys[j], wanted->keys[i]))
+                return false;
+    return true;
+}
+
+/* Whether the pages of all that `wanted` can return were mapped. */
+static bool page_maps_serve(const rap_recipe *made, const rap_recipe *wanted) {
+    rap_names had = made->dataset.columns, has = wanted->dataset.columns;
+    if (had.count != has.count) return false;
+    for (size_t i = 0; i < has.count; i++)
+        if (!rap_name_equal_ignoring_case(had.items[i], has.items[i])) return false;
+    for (size_t i = 1; has.count && i < wanted->index_count; i++)
+        if (!rap_path_field(wanted->keys[i].items, made->schema)) return false;
+    return true;
+}
+
+bool rap_recipe_serves(const rap_recipe *made, const rap_recipe *wanted) {
+    return made->dataset.binary_as_text == wanted->dataset.binary_as_text &&
+           !made->dataset.order_by == !wanted->dataset.order_by &&
+           paths_serve(made->keys[0], wanted->keys[0]) &&
+           paths_serve(made->bounded, wanted->bounded) && aggregates_serve(made, wanted) &&
+           secondaries_serve(made, wanted) && page_maps_serve(made, wanted);
+}

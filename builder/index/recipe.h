@@ -1,0 +1,41 @@
+/* A dataset's settings, bound to its schema: which columns go into entries, and how. */
+#pragma once
+
+#include "lib/index/version.h"
+#include "lib/rows/aggregate.h"
+
+/* The most key columns, secondary indexes, covered columns and aggregates: of each. */
+#define RAP_RECIPE_MAX_COLUMNS 64
+
+typedef struct {
+    const rap_path *items;
+    size_t count;
+} rap_paths;
+
+/* Plain data in an arena. Immutable, so threads may share it. */
+typedef struct {
+    rap_dataset dataset;     /* With its columns spelled as the schema does. */
+    const rap_field *schema; /* With --columns, only the columns that can be returned. */
+
+    const rap_paths *keys; /* Of the primary index, then of each secondary one. */
+    size_t index_count;
+
+    rap_paths bounded;        /* The order column if there is one, then the covered columns. */
+    const rap_field *covered; /* All of those, so that covered rows can be sorted. Or NULL. */
+    const rap_aggregate *aggregates;
+    size_t aggregate_count;
+    const rap_field *aggregate_schema; /* As a file record has it, or NULL. */
+
+    const rap_field *values; /* All columns that those need, or NULL. */
+} rap_recipe;
+
+/* An unknown or unsuitable column is RAP_INVALID_ARGUMENT, and the error names its flag.
+ * `constants` names the partition columns, which --columns keeps too. */
+RAP_MUST_USE rap_status rap_recipe_bind(rap_arena *arena, const rap_dataset *dataset,
+                                        const rap_field *schema, rap_names constants,
+                                        rap_recipe *out);
+
+/* Whether entries that were made by `made` still mean the same under `wanted`: each column is the
+ * same one, and its type has at most widened. A secondary index that only one has does not count.
+ */
+bool rap_recipe_serves(const rap_recipe *made, const rap_recipe *wanted);

@@ -1,0 +1,175 @@
+#include "builder/index/run.h"
+
+#include "builder/index/drain.h"
+#include "builder/index/file_bounds.h"
+#include "builder/index/file_scan.h"
+#include "lib/base/pool.h"
+#include "lib/index/file_table.h"
+#include "lib/parquet/page_map.h"
+#include "lib/rows/schema.h"
+
+typedef struct {
+    const rap_run *run;
+    const rap_run_consumer *consumer;
+    atomic_size_t done;
+} pass;
+
+static rap_status map_pages(const rap_recipe *recipe, const rap_parquet_file *file,
+                            rap_arena *arena, rap_bytes *out) {
+    if (!recipe->dataset.columns.count)
+        return rap_parquet_page_map_build(file, NULL, 0, arena, out);
+    rap_parquet_selection mapped = rap_parquet_select(&file->schema, recipe->schema, arena);
+    const uint32_t none[1] = {0};
+    return rap_parquet_page_map_build(file, mapped.leaf_count ? mapped.leaves : none,
+                                      mapped.leaf_count, arena, out);
+}
+
+/* All of a record but its page map and layout. */
+static void describe(const rap_recipe *recipe, const rap_input *input, const rap_file_scan *scan,
+                     rap_arena *arena, rap_file_record *record) {
+    const rap_opened_file *opened = scan->file;
+    uint64_t rows = opened->parquet.row_count;
+    RAP_BUFFER(bytes);
+    rap_schema_pack(&bytes, opened->schema);
+    record->file = (rap_file){
+        .id = input->file.id,
+        .path = input->listed->object.path,
+        .identity = opened->object->identity,
+        .size = opened->object->size,
+        .row_count = rows,
+        .deleted_count = rap_row_runs_total(rap_row_runs_clip(arena, scan->deleted, 0, rows)),
+        .deletes_digest = input->listed->deletes_digest,
+        .schema = rap_buffer_release(&bytes, arena),
+        .constants = opened->constants,
+    };
+    const rap_parquet_schema *schema = &opened->parquet.schema;
+    rap_parquet_elements_encode(schema->elements, schema->element_count, &bytes);
+    record->parquet_schema = rap_buffer_release(&bytes, arena);
+    record->covered_schema = recipe->covered;
+    record->aggregate_schema = recipe->aggregate_schema;
+    rap_file_bounds_fill(&opened->parquet, arena, record);
+}
+
+static rap_status take_batch(void *state, rap_batch *batch) {
+    const pass *self = state;
+    rap_status status = self->run->watch ? self->run->watch(self->run->watcher, batch) : RAP_OK;
+    if (!status) return self->consumer->batch(self->consumer->state, batch);
+    rap_batch_free(batch);
+    return status;
+}
+
+static rap_status scan_file(pass *self, uint32_t ordinal) {
+    const rap_run *run = self->run;
+    const rap_workshop *workshop = run->workshop;
+    const rap_input *input = &run->inputs[ordinal];
+    RAP_ARENA(arena);
+    rap_opened_file opened;
+    if (!input->opened)
+        RAP_TRY(rap_listing_open_file(workshop->listing, workshop->context, input->listed,
+                                      workshop->schema_options, &arena, &opened));
+    rap_layout_found layout;
+    rap_file_scan scan = {
+        .context = workshop->context,
+        .recipe = run->recipe,
+        .indexes = run->indexes,
+        .file = input->opened ? input->opened : &opened,
+        .layout = &layout,
+        .ordinal = ordinal,
+        .segment_size = workshop->segment_size,
+        .in_parallel = workshop->threads >= rap_pool_width(),
+        .take = take_batch,
+        .state = self,
+    };
+    RAP_TRY(rap_listing_deleted_rows(workshop->listing, workshop->context, input->listed, &arena,
+                                     &scan.deleted));
+    rap_file_record record = {0};
+    if (!run->indexes)
+        RAP_TRY(map_pages(run->recipe, &scan.file->parquet, &arena, &record.page_map));
+    RAP_TRY(rap_layout_detect(&scan.file->parquet, record.page_map, &arena, &layout));
+    if (!run->indexes) {
+        record.layout = layout.description;
+        describe(run->recipe, input, &scan, &arena, &record);
+        RAP_TRY(self->consumer->record(self->consumer->state, ordinal, &record));
+    }
+    return rap_file_scan_run(&scan);
+}
+
+static rap_status scan_task(void *state, size_t index, size_t worker) {
+    (void)worker;
+    pass *self = state;
+    const rap_run *run = self->run;
+    RAP_TRY(rap_context_check(run->workshop->context));
+    RAP_TRY(rap_workshop_note_change(run->workshop, run->inputs[index].listed,
+                                     scan_file(self, (uint32_t)index)));
+    rap_workshop_report(run->workshop, "reading keys", ++self->done, run->input_count, "files");
+    return RAP_OK;
+}
+
+rap_status rap_run_scan(const rap_run *run, const rap_run_consumer *consumer) {
+    if (!run->input_count) return RAP_OK;
+    pass self = {.run = run, .consumer = consumer};
+    /* On threads of their own, which leaves the pool to large files' row groups and to spills. */
+    return rap_pool_run_on_threads(RAP_MIN(run->workshop->threads, run->input_count),
+                                   run->input_count, scan_task, &self);
+}
+
+typedef struct {
+    rap_file_table_writer *table;
+    rap_sorter *sorter;
+} build;
+
+static rap_status add_record(void *state, uint32_t ordinal, const rap_file_record *record) {
+    (void)ordinal;
+    return rap_file_table_writer_add(((build *)state)->table, record);
+}
+
+static rap_status add_batch(void *state, rap_batch *batch) {
+    return rap_sorter_add(((build *)state)->sorter, batch);
+}
+
+static rap_status scan_into(const rap_run *run, const rap_uploader *uploader, rap_sorter *sorter,
+                            rap_part *file_table) {
+    build self = {.sorter = sorter};
+    const rap_run_consumer consumer = {add_record, add_batch, &self};
+    if (run->indexes) return rap_run_scan(run, &consumer);
+    RAP_ARENA(arena);
+    rap_sink sink;
+    RAP_TRY(uploader->start(uploader->state, &arena, &sink));
+    self.table = rap_file_table_writer_new(sink);
+    rap_status status = rap_run_scan(run, &consumer);
+    if (!status) status = rap_file_table_writer_finish(self.table, file_table);
+    rap_file_table_writer_free(self.table);
+    return status ? status : uploader->finish(uploader->state, sink, file_table);
+}
+
+static rap_status write_fragment(const rap_run *run, const rap_uploader *uploader,
+                                 const rap_sorter *sorter, uint32_t index, rap_part *out) {
+    RAP_ARENA(arena);
+    uint64_t *ids = RAP_NEW_RAW(&arena, uint64_t, run->input_count);
+    for (size_t i = 0; i < run->input_count; i++) ids[i] = run->inputs[i].file.id;
+    rap_sink sink;
+    RAP_TRY(uploader->start(uploader->state, &arena, &sink));
+    rap_fragment_writer *writer = rap_fragment_writer_new(sink);
+    rap_status status = rap_drain(sorter, index, run->workshop, writer);
+    if (!status) status = rap_fragment_writer_finish(writer, ids, run->input_count, out);
+    rap_fragment_writer_free(writer);
+    return status ? status : uploader->finish(uploader->state, sink, out);
+}
+
+rap_status rap_run_build(const rap_run *run, const rap_uploader *uploader, rap_arena *arena,
+                         rap_run_output *out) {
+    size_t index_count = run->recipe->index_count;
+    rap_part *fragments = RAP_NEW(arena, rap_part, index_count);
+    *out = (rap_run_output){
+        .schema = run->recipe->schema, .fragments = fragments, .fragment_count = index_count};
+    if (!run->input_count) return RAP_OK;
+
+    RAP_ARENA(scratch);
+    rap_sorter *sorter = rap_sorter_new(&scratch, index_count, run->workshop->sort_memory);
+    RAP_TRY(scan_into(run, uploader, sorter, &out->file_table));
+    RAP_TRY(rap_sorter_finish(sorter));
+    for (uint32_t index = 0; index < index_count; index++)
+        if (!run->indexes || run->indexes[index])
+            RAP_TRY(write_fragment(run, uploader, sorter, index, &fragments[index]));
+    return RAP_OK;
+}

@@ -1,0 +1,182 @@
+#include "builder/index/settings.h"
+
+#include "lib/base/text.h"
+#include "lib/rows/aggregate.h"
+
+#include <glib.h>
+
+typedef RAP_VECTOR(const char *) name_list;
+
+static rap_names names_of(const name_list *list) {
+    return (rap_names){list->items, list->count};
+}
+
+static void add_once(rap_arena *arena, name_list *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], name) == 0) return;
+    *RAP_PUSH(arena, list) = name;
+}
+
+static void add_all(rap_arena *arena, name_list *list, rap_names names) {
+    for (size_t i = 0; i < names.count; i++)
+        if (names.items[i][0]) add_once(arena, list, names.items[i]);
+}
+
+static void replace(rap_arena *arena, rap_names *names, rap_names given) {
+    if (!given.count) return;
+    name_list list = {0};
+    add_all(arena, &list, given);
+    *names = names_of(&list);
+}
+
+/* The place of `name`, in another letter case if need be, or the list's count. */
+static size_t find(const name_list *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], name) == 0) return i;
+    for (size_t i = 0; i < list->count; i++)
+        if (rap_name_equal_ignoring_case(list->items[i], name)) return i;
+    return list->count;
+}
+
+static rap_status change_secondaries(rap_arena *arena, const char *name,
+                                     const rap_settings_change *change, rap_names *by) {
+    name_list list = {0};
+    add_all(arena, &list, *by);
+    for (size_t i = 0; i < change->drop_by.count; i++) {
+        const char *column = change->drop_by.items[i];
+        size_t at = find(&list, column);
+        if (at == list.count)
+            return rap_text_suggest(
+                rap_fail(RAP_INVALID_ARGUMENT, "--drop-by: %s has no index by `%s`", name, column),
+                column, "secondary indexes", list.items, list.count);
+        memmove(list.items + at, list.items + at + 1, (--list.count - at) * sizeof *list.items);
+    }
+    add_all(arena, &list, change->by);
+    *by = names_of(&list);
+    return RAP_OK;
+}
+
+rap_status rap_settings_apply(rap_arena *arena, const char *name, const rap_dataset *before,
+                              const rap_settings_change *change, rap_dataset *out) {
+    *out = before ? *before : (rap_dataset){.retain = RAP_DEFAULT_RETAIN};
+    if (change->source) out->source = change->source;
+    replace(arena, &out->key, change->key);
+    replace(arena, &out->cover, change->cover);
+    replace(arena, &out->aggregates, change->aggregates);
+    replace(arena, &out->columns, change->columns);
+    replace(arena, &out->exclude, change->exclude);
+    if (change->order_by) out->order_by = change->order_by[0] ? change->order_by : NULL;
+    if (change->has_binary_as_text) out->binary_as_text = change->binary_as_text;
+    if (change->has_retain) out->retain = change->retain;
+    if (!out->source || !out->key.count)
+        return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT, "the dataset %s needs a %s",
+                                             name, out->source ? "key" : "source"),
+                                    "run `rap index %s SOURCE --key COLUMN`", name);
+    return change_secondaries(arena, name, change, &out->by);
+}
+
+static bool is_same_source(rap_arena *arena, const char *known, const char *given) {
+    if (strcmp(known, given) == 0) return true;
+    const char *url = NULL;
+    rap_status status = rap_url_parse(arena, given, &url);
+    rap_status_free(status);
+    return url && strcmp(known, url) == 0;
+}
+
+rap_status rap_settings_list(const rap_context *context, const rap_version *base,
+                             rap_dataset *dataset, rap_arena *arena, rap_listing *out) {
+    rap_listing_options options = {.excludes = dataset->exclude.items,
+                                   .exclude_count = dataset->exclude.count};
+    RAP_TRY(rap_url_check_storable(dataset->source));
+    if (base && is_same_source(arena, base->dataset.source, dataset->source)) {
+        const char *format = base->dataset.table_format;
+        options.is_known = true;
+        if (format)
+            options.known_kind = strcmp(format, "delta") ? RAP_LISTING_ICEBERG : RAP_LISTING_DELTA;
+    }
+    RAP_TRY(rap_listing_open(context, dataset->source, &options, arena, out));
+    static const char *const formats[] = {
+        [RAP_LISTING_DELTA] = "delta", [RAP_LISTING_ICEBERG] = "iceberg"};
+    dataset->source = out->source;
+    dataset->root = out->root;
+    dataset->table_format = formats[out->kind];
+    dataset->table_snapshot = out->snapshot;
+    return RAP_OK;
+}
+
+static bool resolve(rap_arena *arena, const rap_field *schema, const char *name, rap_path *out) {
+    rap_status status = rap_path_resolve(arena, schema, name, out);
+    bool found = !status;
+    rap_status_free(status);
+    return found;
+}
+
+static const char *renamed(rap_arena *arena, const char *name, const rap_field *before,
+                           const rap_field *after) {
+    rap_path path;
+    if (!resolve(arena, before, name, &path)) return name;
+    const char *text = NULL;
+    for (size_t i = 0; i < path.depth; i++) {
+        after = path.steps[i]->match == RAP_MATCH_ID && after->kind == RAP_KIND_STRUCT
+                    ? rap_field_match(after, path.steps[i], 0)
+                    : NULL;
+        if (!after) return name;
+        text = text ? rap_arena_format(arena, "%s.%s", text, after->name) : after->name;
+    }
+    return text;
+}
+
+static const char *renamed_aggregate(rap_arena *arena, const char *text, const rap_field *before,
+                                     const rap_field *after) {
+    rap_aggregate aggregate = {0};
+    rap_status_free(rap_aggregate_parse(arena, text, &aggregate));
+    if (!aggregate.column) return text;
+    const char *column = renamed(arena, aggregate.column, before, after);
+    if (rap_name_equal_ignoring_case(column, aggregate.column)) return text;
+    return rap_arena_format(arena, "%.*s(%s)", (int)strcspn(text, "("), text, column);
+}
+
+void rap_settings_follow_renames(rap_arena *arena, rap_dataset *dataset, const rap_field *before,
+                                 const rap_field *after) {
+    rap_names *lists[] = {&dataset->key, &dataset->by, &dataset->cover, &dataset->columns,
+                          &dataset->aggregates};
+    for (size_t i = 0; i < RAP_COUNT(lists); i++) {
+        const char **names = RAP_NEW(arena, const char *, lists[i]->count);
+        for (size_t j = 0; j < lists[i]->count; j++)
+            names[j] = (lists[i] == &dataset->aggregates ? renamed_aggregate : renamed)(
+                arena, lists[i]->items[j], before, after);
+        lists[i]->items = names;
+    }
+    if (dataset->order_by) dataset->order_by = renamed(arena, dataset->order_by, before, after);
+}
+
+static void add_respelled(rap_arena *arena, name_list *list, const char *name,
+                          const rap_field *schema) {
+    rap_path path;
+    if (resolve(arena, schema, name, &path)) {
+        add_once(arena, list, path.text);
+    } else if (!strchr(name, ',')) {
+        add_once(arena, list, name);
+    } else {
+        g_auto(GStrv) parts = g_strsplit(name, ",", -1);
+        for (char **part = parts; *part; part++)
+            if (g_strstrip(*part)[0])
+                add_respelled(arena, list, rap_arena_text(arena, rap_bytes_of_text(*part)), schema);
+    }
+}
+
+void rap_settings_respell(rap_arena *arena, rap_dataset *dataset, const rap_field *schema) {
+    rap_names *lists[] = {&dataset->key, &dataset->by, &dataset->cover, &dataset->columns};
+    for (size_t i = 0; i < RAP_COUNT(lists); i++) {
+        name_list list = {0};
+        for (size_t j = 0; j < lists[i]->count; j++)
+            add_respelled(arena, &list, lists[i]->items[j], schema);
+        *lists[i] = names_of(&list);
+    }
+}
+
+bool rap_settings_equal(const rap_dataset *a, const rap_dataset *b) {
+    RAP_ARENA(arena);
+    return rap_bytes_equal(rap_proto_pack(&arena, rap_dataset_to_proto(&arena, a)),
+                           rap_proto_pack(&arena, rap_dataset_to_proto(&arena, b)));
+}

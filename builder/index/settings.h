@@ -1,0 +1,40 @@
+/* Works out a dataset's settings from those that it has and those that a user has just given. */
+#pragma once
+
+#include "builder/source/listing.h"
+#include "lib/index/version.h"
+
+/* What is NULL, 0 or has no items stays as it was. A list or a name that is just "" is cleared. */
+typedef struct {
+    const char *source;
+    rap_names key;
+    rap_names by; /* Added to those that the dataset has. */
+    rap_names drop_by;
+    const char *order_by;
+    rap_names cover;
+    rap_names aggregates;
+    rap_names columns;
+    rap_names exclude;
+    bool has_binary_as_text, binary_as_text;
+    bool has_retain;
+    int64_t retain;
+} rap_settings_change;
+
+/* `before` is NULL for a new dataset, which needs a source and a key. */
+RAP_MUST_USE rap_status rap_settings_apply(rap_arena *arena, const char *name,
+                                           const rap_dataset *before,
+                                           const rap_settings_change *change, rap_dataset *out);
+
+/* Lists the dataset's source, and notes in `dataset` what that is. `base` may be NULL. */
+RAP_MUST_USE rap_status rap_settings_list(const rap_context *context, const rap_version *base,
+                                          rap_dataset *dataset, rap_arena *arena, rap_listing *out);
+
+/* Renames each column of `before` that a table has renamed on its way to `after`. */
+void rap_settings_follow_renames(rap_arena *arena, rap_dataset *dataset, const rap_field *before,
+                                 const rap_field *after);
+
+/* Spells columns as `schema` does, reads `a,b` as two columns unless one has that name, and drops
+ * repeats. Unknown names stay as they are. */
+void rap_settings_respell(rap_arena *arena, rap_dataset *dataset, const rap_field *schema);
+
+bool rap_settings_equal(const rap_dataset *a, const rap_dataset *b);

@@ -1,0 +1,27 @@
+/* Sorts batches of entries into the order of a fragment, within a budget of memory.
+ *
+ * A batch is already split by bucket, so each bucket is a small sort of its own, which fits a
+ * processor's cache and runs beside the others. Past the budget, all that is held is sorted into a
+ * temporary file, and the runs there are merged at the end. */
+#pragma once
+
+#include "builder/index/batch.h"
+#include "builder/index/spill.h"
+
+typedef struct rap_sorter rap_sorter;
+
+/* It lives as long as `arena`. */
+rap_sorter *rap_sorter_new(rap_arena *arena, size_t index_count, size_t memory);
+
+/* Takes the batch over, even if it fails. Threads may call it at once. */
+RAP_MUST_USE rap_status rap_sorter_add(rap_sorter *sorter, rap_batch *batch);
+
+/* Call it once, after the last batch. */
+RAP_MUST_USE rap_status rap_sorter_finish(rap_sorter *sorter);
+
+/* The bytes of all batches of an index. */
+uint64_t rap_sorter_size(const rap_sorter *sorter, uint32_t index);
+
+/* Visits one bucket's entries by key, file and piece. Threads may call it at once. */
+RAP_MUST_USE rap_status rap_sorter_visit(const rap_sorter *sorter, uint32_t index, uint32_t bucket,
+                                         rap_sorted_visitor visit, void *state);

@@ -1,0 +1,38 @@
+/* What all steps of one build share: where its files are, and what it may use. */
+#pragma once
+
+#include "builder/source/open.h"
+
+#define RAP_BUILD_DEFAULT_MEMORY ((uint64_t)1 << 30)
+#define RAP_BUILD_MIN_MEMORY ((uint64_t)1 << 20)
+#define RAP_BUILD_MAX_SEGMENT_SIZE ((size_t)64 << 20)
+
+/* `update` may be NULL. Any thread may call it. */
+typedef struct {
+    void (*update)(void *state, const char *stage, uint64_t done, uint64_t total, const char *unit);
+    void *state;
+} rap_build_progress;
+
+/* Of the memory, segments take about a quarter, the sorter 3/8 and footers an eighth. The rest is
+ * for the file list, page maps and buffers. */
+typedef struct {
+    const rap_context *context;
+    const rap_listing *listing;
+    rap_parquet_schema_options schema_options;
+    rap_build_progress progress;
+    size_t threads; /* Files that are read at once. */
+    size_t segment_size;
+    size_t sort_memory;
+    size_t footer_memory;
+} rap_workshop;
+
+rap_workshop rap_workshop_of(const rap_context *context, const rap_listing *listing,
+                             bool binary_as_text, uint64_t memory, rap_build_progress progress);
+
+void rap_workshop_report(const rap_workshop *workshop, const char *stage, uint64_t done,
+                         uint64_t total, const char *unit);
+
+/* Turns the error for a file that changed or vanished since it was listed into RAP_ABORTED, which
+ * says that a new listing may do better. */
+RAP_MUST_USE rap_status rap_workshop_note_change(const rap_workshop *workshop,
+                                                 const rap_listed_file *file, rap_status status);
