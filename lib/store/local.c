@@ -1,5 +1,7 @@
 #include "lib/store/local.h"
 
+#include "lib/store/confine.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -41,6 +43,7 @@ static rap_status check_regular(const char *url, const struct stat *info) {
 static rap_status stat_file(const rap_context *context, const char *url, rap_arena *arena,
                             rap_object *out) {
     (void)context;
+    RAP_TRY(rap_confine_check_path(url));
     struct stat info;
     if (stat(url, &info) != 0) return fail_to_read(errno, url);
     RAP_TRY(check_regular(url, &info));
@@ -79,7 +82,11 @@ rap_status rap_local_read(const rap_store_read *reads, size_t count) {
         return rap_store_fail_vanished(object->url);
     if (file < 0) return fail_to_read(errno, object->url);
 
-    rap_status status = RAP_OK;
+    rap_status status = rap_confine_check_open(file, object->url);
+    if (status) {
+        close(file);
+        return status;
+    }
     for (size_t i = 0; i < count && !status; i++)
         status = read_range(file, object->url, reads[i].offset, reads[i].size, reads[i].into);
     if (object->identity) status = rap_status_first(check_pin(file, object), status);
@@ -89,6 +96,7 @@ rap_status rap_local_read(const rap_store_read *reads, size_t count) {
 
 static rap_status read_whole(int file, const char *url, uint64_t limit, rap_arena *arena,
                              rap_bytes *out) {
+    RAP_TRY(rap_confine_check_open(file, url));
     struct stat info;
     if (fstat(file, &info) != 0) return fail_to_read(errno, url);
     RAP_TRY(check_regular(url, &info));

@@ -1,8 +1,8 @@
 #include "lib/store/local.h"
+#include "lib/store/remote.h"
 
 static const rap_backend *backend_of(const char *url) {
-    (void)url;
-    return &rap_local_backend;
+    return rap_url_is_local(url) ? &rap_local_backend : &rap_remote_backend;
 }
 
 rap_status rap_store_stat(const rap_context *context, const char *url, rap_arena *arena,

@@ -142,18 +142,3 @@ RAP_MUST_USE rap_status rap_store_delete(const rap_context *context, const char 
 
 /* Deletes a folder with all that is in it. Symbolic links are removed, not followed. */
 RAP_MUST_USE rap_status rap_store_delete_folder(const rap_context *context, const char *folder);
-
-/* ---- The process ---- */
-
-/* Has `check` approve the target of every HTTP redirect. Call it before the first request. */
-void rap_store_guard_redirects(rap_status (*check)(const char *url));
-
-/* Remote requests since the process started. */
-typedef struct {
-    uint64_t requests; /* Sent, with retries and hedges. */
-    uint64_t retries;
-    uint64_t hedges;
-    uint64_t shared; /* Reads that joined an equal one in flight. */
-} rap_store_counters;
-
-rap_store_counters rap_store_count(void);

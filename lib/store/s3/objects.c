@@ -1,0 +1,179 @@
+/* The S3 API for objects. An identity is the ETag without its quotes. */
+#include "lib/store/s3/service.h"
+#include "lib/store/s3/xml.h"
+
+#include <glib.h>
+
+#define TAG_HEADER "x-amz-meta-rap-upload"
+
+static const char *unquoted(rap_arena *arena, const char *etag) {
+    if (!etag) return NULL;
+    if (g_str_has_prefix(etag, "W/")) etag += 2; /* Some proxies weaken it. */
+    etag += etag[0] == '"';
+    return rap_arena_text(arena, rap_bytes_of(etag, strcspn(etag, "\"")));
+}
+
+static rap_request download(rap_arena *arena, const char *url, const char *identity) {
+    rap_request request = rap_s3_request("read", "GET", url, NULL);
+    if (identity)
+        rap_http_add_header(&request.http.headers, "if-match",
+                            rap_arena_format(arena, "\"%s\"", identity));
+    return request;
+}
+
+static const char *identity_of(rap_arena *arena, const rap_http_reply *reply, const char *pinned) {
+    (void)pinned;
+    return unquoted(arena, rap_http_find_header(reply, "etag"));
+}
+
+static rap_status describe(const rap_context *context, const char *url, rap_arena *arena,
+                           rap_object *out, const char **tag) {
+    rap_request request = rap_s3_request("read", "HEAD", url, NULL);
+    rap_http_reply reply;
+    RAP_TRY(rap_exchange_call(context, &request, arena, &reply));
+    *tag = rap_http_find_header(&reply, TAG_HEADER);
+    out->identity = identity_of(arena, &reply, NULL);
+    out->modified = rap_http_parse_time(rap_http_find_header(&reply, "last-modified"));
+    if (out->identity &&
+        rap_http_parse_size(rap_http_find_header(&reply, "content-length"), &out->size))
+        return RAP_OK;
+    return rap_request_fail(&request, &reply, "with no ETag or size");
+}
+
+static rap_request deletion(rap_arena *arena, const char *url) {
+    (void)arena;
+    return rap_s3_request("delete", "DELETE", url, NULL);
+}
+
+/* ---- Listing ---- */
+
+/* XML cannot hold every name, so they are asked for form-encoded. Not every store obliges. */
+static const char *decode_name(rap_arena *arena, const char *name, bool is_encoded) {
+    if (!name || !is_encoded) return name;
+    char *spaced = g_strdelimit(rap_arena_text(arena, rap_bytes_of_text(name)), "+", ' ');
+    char *decoded = g_uri_unescape_string(spaced, NULL);
+    rap_arena_defer(arena, g_free, decoded);
+    return decoded;
+}
+
+static bool read_entry(rap_arena *arena, const rap_xml *entry, bool is_encoded, rap_object *out) {
+    *out = (rap_object){.is_folder = rap_xml_is(entry, "CommonPrefixes")};
+    out->path =
+        decode_name(arena, rap_xml_text(entry, out->is_folder ? "Prefix" : "Key"), is_encoded);
+    if (!out->path || out->is_folder) return out->path;
+    out->identity = unquoted(arena, rap_xml_text(entry, "ETag"));
+    out->modified = rap_http_parse_time(rap_xml_text(entry, "LastModified"));
+    return rap_http_parse_size(rap_xml_text(entry, "Size"), &out->size) &&
+           (out->identity || !out->size);
+}
+
+static bool read_page(rap_arena *arena, const rap_xml *result, rap_page *out) {
+    if (!rap_xml_is(result, "ListBucketResult")) return false;
+    bool is_encoded = g_strcmp0(rap_xml_text(result, "EncodingType"), "url") == 0;
+    for (const rap_xml *entry = result->first_child; entry; entry = entry->next)
+        if ((rap_xml_is(entry, "Contents") || rap_xml_is(entry, "CommonPrefixes")) &&
+            !read_entry(arena, entry, is_encoded, RAP_PUSH(arena, &out->objects)))
+            return false;
+    const char *is_truncated = rap_xml_text(result, "IsTruncated");
+    if (g_strcmp0(is_truncated, "false") == 0) return true;
+    out->next_token = rap_xml_text(result, "NextContinuationToken");
+    return out->next_token && out->next_token[0];
+}
+
+static rap_status list_page(const rap_context *context, const rap_page_request *wanted,
+                            rap_arena *arena, rap_page *out) {
+    RAP_BUFFER(query);
+    rap_http_add_parameter(&query, "continuation-token", wanted->token);
+    rap_http_add_parameter(&query, "delimiter", wanted->shallow ? "/" : NULL);
+    rap_http_add_parameter(&query, "encoding-type", "url");
+    rap_http_add_parameter(&query, "list-type", "2");
+    rap_http_add_parameter(&query, "prefix", wanted->prefix);
+    if (!wanted->token && !rap_s3_is_express(wanted->bucket_url))
+        rap_http_add_parameter(&query, "start-after", wanted->after);
+    rap_request request =
+        rap_s3_request("list", "GET", wanted->bucket_url, rap_buffer_text(&query));
+    rap_http_reply reply;
+    RAP_TRY(rap_exchange_call(context, &request, arena, &reply));
+    if (read_page(arena, rap_xml_parse(arena, reply.body), out)) return RAP_OK;
+    return rap_request_fail(&request, &reply, "with a body that is not a whole S3 listing");
+}
+
+/* ---- Uploading ---- */
+
+static rap_request upload_request(const rap_upload *upload, const char *method, const char *query,
+                                  rap_bytes body) {
+    rap_request request = rap_s3_request("write", method, upload->url, query);
+    request.http.body = body;
+    if (strcmp(method, "DELETE") != 0)
+        rap_http_add_header(&request.http.headers, "content-type", "application/octet-stream");
+    return request;
+}
+
+static const char *session_query(const rap_upload *upload) {
+    return rap_arena_format(upload->arena, "uploadId=%s", upload->session);
+}
+
+static rap_status begin_upload(rap_upload *upload) {
+    rap_request request = upload_request(upload, "POST", "uploads=", (rap_bytes){0});
+    rap_http_add_header(&request.http.headers, TAG_HEADER, upload->tag);
+    rap_http_reply reply;
+    RAP_TRY(rap_exchange_call(upload->context, &request, upload->arena, &reply));
+    const char *id = rap_xml_text(rap_xml_parse(upload->arena, reply.body), "UploadId");
+    if (!id) return rap_request_fail(&request, &reply, "with no UploadId");
+    upload->session = rap_http_escape(upload->arena, id, NULL);
+    return RAP_OK;
+}
+
+static rap_status send_part(rap_upload *upload, rap_bytes part) {
+    RAP_ARENA(scratch);
+    const char *query = rap_arena_format(&scratch, "partNumber=%zu&uploadId=%s",
+                                         upload->parts.count + 1, upload->session);
+    rap_request request = upload_request(upload, "PUT", query, part);
+    rap_http_reply reply;
+    RAP_TRY(rap_exchange_call(upload->context, &request, &scratch, &reply));
+    const char *etag = identity_of(upload->arena, &reply, NULL);
+    if (!etag) return rap_request_fail(&request, &reply, "with no ETag for a part");
+    *RAP_PUSH(upload->arena, &upload->parts) = etag;
+    return RAP_OK;
+}
+
+static rap_bytes list_of_parts(const rap_upload *upload) {
+    RAP_BUFFER(xml);
+    rap_buffer_put_text(&xml, "<CompleteMultipartUpload>");
+    for (size_t i = 0; i < upload->parts.count; i++) {
+        g_autofree char *etag = g_markup_escape_text(upload->parts.items[i], -1);
+        rap_buffer_format(&xml, "<Part><PartNumber>%zu</PartNumber><ETag>\"%s\"</ETag></Part>",
+                          i + 1, etag);
+    }
+    rap_buffer_put_text(&xml, "</CompleteMultipartUpload>");
+    return rap_buffer_release(&xml, upload->arena);
+}
+
+static rap_status finish_upload(rap_upload *upload, rap_bytes rest, rap_outcome *out,
+                                rap_request *request) {
+    if (upload->session) {
+        RAP_TRY(send_part(upload, rest));
+        *request = upload_request(upload, "POST", session_query(upload), list_of_parts(upload));
+    } else {
+        *request = upload_request(upload, "PUT", NULL, rest);
+        rap_http_add_header(&request->http.headers, TAG_HEADER, upload->tag);
+    }
+    if (upload->if_absent) rap_http_add_header(&request->http.headers, "if-none-match", "*");
+    return rap_exchange_one(upload->context, request, upload->arena, out);
+}
+
+static rap_request abandonment(const rap_upload *upload) {
+    return upload_request(upload, "DELETE", session_query(upload), (rap_bytes){0});
+}
+
+const rap_remote rap_s3_remote = {
+    .download = download,
+    .identity_of = identity_of,
+    .describe = describe,
+    .list_page = list_page,
+    .deletion = deletion,
+    .begin_upload = begin_upload,
+    .send_part = send_part,
+    .finish_upload = finish_upload,
+    .abandonment = abandonment,
+};

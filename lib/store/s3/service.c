@@ -1,0 +1,260 @@
+#include "lib/store/s3/service.h"
+
+#include "lib/store/s3/credentials.h"
+#include "lib/store/s3/profile.h"
+#include "lib/store/s3/signature.h"
+#include "lib/store/settings.h"
+
+#include <glib.h>
+
+#define EXPRESS_SUFFIX "--x-s3"
+#define REGION_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_"
+
+enum { MAX_REGION_SIZE = 64 };
+
+/* Lives for ever. */
+typedef struct {
+    const char *name;
+    const char *_Atomic region; /* Interned, so a reader may keep it. */
+    bool is_express;
+    rap_credential_cache session;
+} bucket;
+
+static struct {
+    rap_arena arena;
+    rap_status failure;
+    const char *region;
+    const char *endpoint; /* With no final slash. NULL for AWS. */
+    const char *style;
+
+    pthread_mutex_t lock;
+    GHashTable *buckets;
+} s3 = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool is_region(const char *text) {
+    size_t size = text ? strlen(text) : 0;
+    return size && size <= MAX_REGION_SIZE && strspn(text, REGION_CHARACTERS) == size;
+}
+
+static rap_status read_settings(void) {
+    const rap_aws_profile *profile;
+    RAP_TRY(rap_aws_profile_load(&s3.arena, &profile));
+    s3.region = rap_aws_region(profile);
+    if (!is_region(s3.region))
+        return rap_fail(RAP_INVALID_ARGUMENT, "'%s' is not an AWS region", s3.region);
+    s3.style = rap_setting("AWS_S3_ADDRESSING_STYLE");
+    if (!s3.style) s3.style = rap_aws_profile_get(profile, "addressing_style");
+
+    const char *endpoint = rap_setting("AWS_ENDPOINT_URL_S3");
+    if (!endpoint) endpoint = rap_setting("AWS_ENDPOINT_URL");
+    if (!endpoint) endpoint = rap_aws_profile_get(profile, "endpoint_url");
+    if (!endpoint) return RAP_OK;
+    char *url = rap_arena_text(&s3.arena, rap_bytes_of_text(endpoint));
+    if (rap_url_scheme(url) != RAP_SCHEME_HTTP || strpbrk(url, "@?"))
+        return rap_status_with_hint(
+            rap_fail(RAP_INVALID_ARGUMENT,
+                     "the S3 endpoint is not a plain http:// or https:// URL"),
+            "set AWS_ENDPOINT_URL like https://HOST or http://HOST:9000");
+    if (g_str_has_suffix(url, "/") && !g_str_has_suffix(url, "//")) url[strlen(url) - 1] = '\0';
+    s3.endpoint = url;
+    return RAP_OK;
+}
+
+static void start(void) {
+    s3.buckets = g_hash_table_new(g_str_hash, g_str_equal);
+    s3.failure = read_settings();
+}
+
+static rap_status create_session(const rap_context *context, void *state, rap_arena *arena,
+                                 rap_credentials *out) {
+    const bucket *at = state;
+    rap_request request = rap_s3_request("open a session on", "GET",
+                                         rap_arena_format(arena, "s3://%s", at->name), "session=");
+    rap_http_reply reply;
+    RAP_TRY(rap_exchange_call(context, &request, arena, &reply));
+    if (rap_aws_read_credentials(rap_xml_child(rap_xml_parse(arena, reply.body), "Credentials"),
+                                 out))
+        return RAP_OK;
+    return rap_request_fail(&request, &reply, "with no credentials");
+}
+
+static bucket *bucket_of(rap_arena *arena, const char *url, const char **key) {
+    const char *name;
+    rap_url_split(arena, url, &name, key);
+    pthread_mutex_lock(&s3.lock);
+    bucket *found = g_hash_table_lookup(s3.buckets, name);
+    if (!found) {
+        found = rap_allocate(sizeof *found);
+        *found = (bucket){rap_text_copy(name), s3.region, rap_s3_is_express(url),
+                          RAP_CREDENTIAL_CACHE(create_session, found)};
+        g_hash_table_insert(s3.buckets, (char *)found->name, found);
+    }
+    pthread_mutex_unlock(&s3.lock);
+    return found;
+}
+
+bool rap_s3_is_express(const char *url) {
+    const char *name = url + strlen("s3://");
+    size_t size = strcspn(name, "/"), suffix_size = strlen(EXPRESS_SUFFIX);
+    return size > suffix_size &&
+           memcmp(name + size - suffix_size, EXPRESS_SUFFIX, suffix_size) == 0;
+}
+
+/* ---- Addressing ---- */
+
+/* A directory bucket is named NAME--ZONE--x-s3, and is reached in its zone. */
+static const char *endpoint_of(rap_arena *arena, const bucket *at, const char *region) {
+    if (s3.endpoint) return s3.endpoint;
+    if (!at->is_express)
+        return rap_arena_format(arena, "https://s3.%s.%s", region, rap_aws_domain(region));
+    const char *stem =
+        rap_arena_text(arena, rap_bytes_of(at->name, strlen(at->name) - strlen(EXPRESS_SUFFIX)));
+    const char *zone = g_strrstr(stem, "--");
+    return rap_arena_format(arena, "https://s3express-%s.%s.%s", zone ? zone + 2 : stem, region,
+                            rap_aws_domain(region));
+}
+
+/* A dot in a host name would not match AWS's certificate. */
+static bool names_bucket_in_host(const bucket *at) {
+    if (g_strcmp0(s3.style, "virtual") == 0) return true;
+    if (s3.endpoint) return false;
+    return at->is_express ||
+           (g_strcmp0(s3.style, "path") != 0 && !strpbrk(at->name, "._" G_CSET_A_2_Z));
+}
+
+static const char *url_of(rap_arena *arena, const bucket *at, const char *region, const char *key,
+                          const char *query) {
+    const char *endpoint = endpoint_of(arena, at, region), *host = strstr(endpoint, "://") + 3;
+    const char *path = rap_http_escape(arena, key, "/"), *mark = query[0] ? "?" : "";
+    if (names_bucket_in_host(at))
+        return rap_arena_format(arena, "%.*s%s.%s/%s%s%s", (int)(host - endpoint), endpoint,
+                                at->name, host, path, mark, query);
+    return rap_arena_format(arena, "%s/%s%s%s%s%s", endpoint, at->name, path[0] ? "/" : "", path,
+                            mark, query);
+}
+
+static bool uses_session(const bucket *at, const rap_request *request) {
+    return at->is_express && strcmp(request->http.url, "session=") != 0;
+}
+
+static rap_credential_cache *credentials_for(bucket *at, const rap_request *request) {
+    return uses_session(at, request) ? &at->session : &rap_aws_credentials;
+}
+
+static rap_status address(const rap_context *context, const rap_request *request, rap_arena *arena,
+                          rap_http_request *attempt) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    RAP_TRY(rap_status_copy(s3.failure));
+
+    const char *key;
+    bucket *at = bucket_of(arena, request->url, &key);
+    rap_credentials credentials;
+    RAP_TRY(rap_credentials_get(credentials_for(at, request), context, arena, &credentials));
+    rap_signing_scope scope = {at->region, at->is_express ? "s3express" : "s3",
+                               rap_unix_now() / RAP_SECOND};
+    attempt->url = url_of(arena, at, scope.region, key, request->http.url);
+    if (!credentials.key_id) return RAP_OK;
+    rap_http_add_header(&attempt->headers,
+                        uses_session(at, request) ? "x-amz-s3session-token"
+                                                  : "x-amz-security-token",
+                        credentials.token);
+    rap_s3_sign(arena, &credentials, scope, attempt);
+    return RAP_OK;
+}
+
+/* ---- Replies ---- */
+
+static const rap_xml *error_of(rap_arena *arena, const rap_http_reply *reply) {
+    const rap_xml *root = rap_xml_parse(arena, reply->body);
+    return rap_xml_is(root, "Error") ? root : NULL;
+}
+
+static bool is_one_of(const char *code, const char *const *codes) {
+    return code && g_strv_contains(codes, code);
+}
+
+#define IS_ONE_OF(code, ...) is_one_of(code, (const char *const[]){__VA_ARGS__, NULL})
+
+/* A redirect is never followed, since the request holds credentials. Only its region is used. */
+static const char *right_region(const rap_http_reply *reply, const rap_xml *error) {
+    bool is_misplaced =
+        reply->status == 301 || reply->status == 307 ||
+        (reply->status == 400 &&
+         (!error || IS_ONE_OF(rap_xml_text(error, "Code"), "AuthorizationHeaderMalformed",
+                              "IllegalLocationConstraintException", "InvalidRegion")));
+    const char *region = rap_http_find_header(reply, "x-amz-bucket-region");
+    if (!region) region = rap_xml_text(error, "Region");
+    return is_misplaced && is_region(region) ? region : NULL;
+}
+
+static rap_verdict review(const rap_request *request, const rap_http_reply *reply) {
+    /* Completing an upload can fail after its status was sent. */
+    bool may_hide_error = strcmp(request->http.method, "POST") == 0;
+    if (rap_http_succeeded(reply) && !may_hide_error) return RAP_REPLY_IS_FINAL;
+    RAP_ARENA(scratch);
+    const rap_xml *error = error_of(&scratch, reply);
+    if (rap_http_succeeded(reply)) return error ? RAP_RETRY_LATER : RAP_REPLY_IS_FINAL;
+
+    const char *key, *code = rap_xml_text(error, "Code"), *region = right_region(reply, error);
+    bucket *at = bucket_of(&scratch, request->url, &key);
+    if (region) {
+        at->region = g_intern_string(region);
+        return RAP_RETRY_NOW;
+    }
+    if (IS_ONE_OF(code, "ExpiredToken", "TokenRefreshRequired")) {
+        rap_credentials_forget(credentials_for(at, request));
+        return RAP_RETRY_NOW;
+    }
+    return IS_ONE_OF(code, "SlowDown", "RequestTimeout", "ConditionalRequestConflict",
+                     "OperationAborted", "IncompleteBody")
+               ? RAP_RETRY_LATER
+               : RAP_REPLY_IS_FINAL;
+}
+
+static const char *permission_for(const bucket *at, const char *action) {
+    if (at->is_express) return "s3express:CreateSession";
+    if (strcmp(action, "list") == 0) return "s3:ListBucket";
+    if (strcmp(action, "write") == 0) return "s3:PutObject";
+    if (strcmp(action, "delete") == 0) return "s3:DeleteObject";
+    return "s3:GetObject (and s3:ListBucket, without which a missing file is refused too)";
+}
+
+static rap_status explain(const rap_request *request, const rap_http_reply *reply) {
+    RAP_ARENA(scratch);
+    const rap_xml *error = error_of(&scratch, reply);
+    const char *key, *code = rap_xml_text(error, "Code");
+    const bucket *at = bucket_of(&scratch, request->url, &key);
+    const char *endpoint = endpoint_of(&scratch, at, at->region);
+    if (IS_ONE_OF(code, "NoSuchBucket"))
+        return rap_status_with_hint(
+            rap_fail(RAP_INVALID_ARGUMENT, "there is no bucket '%s' at %s", at->name, endpoint),
+            "check its name, and AWS_ENDPOINT_URL if it is not on AWS");
+    if (reply->status == 404 && !reply->failure && strcmp(request->action, "read") == 0)
+        return rap_store_fail_missing(request->url);
+
+    rap_status status = rap_request_fail(request, reply, code);
+    const char *origin = rap_credentials_origin(&rap_aws_credentials, &scratch);
+    if (IS_ONE_OF(code, "RequestTimeTooSkewed"))
+        return rap_status_with_hint(status, "set this machine's clock right");
+    if (IS_ONE_OF(code, "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken",
+                  "InvalidToken", "InvalidTokenId"))
+        return rap_status_with_hint(rap_status_with_code(status, RAP_PERMISSION_DENIED),
+                                    "%s does not accept %s: they are wrong or have expired",
+                                    endpoint, origin);
+    if (rap_status_code(status) == RAP_PERMISSION_DENIED)
+        return rap_status_with_hint(status, "the request used %s, and needs %s on bucket '%s'",
+                                    origin, permission_for(at, request->action), at->name);
+    return rap_status_with_hint(status, "the request went to %s, in region %s", endpoint,
+                                at->region);
+}
+
+rap_request rap_s3_request(const char *action, const char *method, const char *url,
+                           const char *query) {
+    static const rap_service service = {.address = address, .review = review, .explain = explain};
+    return (rap_request){
+        .service = &service,
+        .url = url,
+        .action = action,
+        .http = {.method = method, .url = query ? query : "", .limit = RAP_REMOTE_DOCUMENT_LIMIT}};
+}
