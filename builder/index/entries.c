@@ -18,7 +18,7 @@ typedef struct {
 
     uint32_t *ascending;
     rap_row_run *runs;
-    rap_bounds *bounds;
+    rap_stored_bounds *bounds;
     rap_buffer *bound_bytes;
     rap_buffer covered_bytes, aggregate_bytes, entry_bytes;
 
@@ -48,7 +48,7 @@ static rap_status start_maker(maker *self, size_t row_count) {
     self->runs = RAP_NEW_RAW(arena, rap_row_run, most);
 
     self->bounded = RAP_NEW(arena, const rap_column *, recipe->bounded.count);
-    self->bounds = RAP_NEW(arena, rap_bounds, recipe->bounded.count);
+    self->bounds = RAP_NEW(arena, rap_stored_bounds, recipe->bounded.count);
     self->bound_bytes = RAP_NEW(arena, rap_buffer, recipe->bounded.count);
     for (size_t i = 0; i < recipe->bounded.count; i++)
         self->bounded[i] = rap_path_column(&recipe->bounded.items[i], values);
@@ -100,9 +100,9 @@ static bool holds_int64s(const rap_column *column) {
     return rap_field_slot(column->field) == RAP_SLOT_INT64 && !column->field->is_unsigned;
 }
 
-static rap_bounds bounds_of(const rap_column *column, const uint32_t *rows, size_t count,
-                            size_t max_size, rap_buffer *bytes) {
-    rap_bounds bounds = {0};
+static rap_stored_bounds bounds_of(const rap_column *column, const uint32_t *rows, size_t count,
+                                   size_t max_size, rap_buffer *bytes) {
+    rap_stored_bounds bounds = {0};
     bool is_scalar = !rap_field_is_nested(column->field), is_int64 = holds_int64s(column);
     uint32_t min = UINT32_MAX, max = UINT32_MAX;
     for (size_t i = 0; i < count; i++) {

@@ -46,8 +46,8 @@ static void put_extent(rap_buffer *out, const rap_field *field, extent measured)
     RAP_BUFFER(max);
     rap_key_put(&min, field, (rap_value){.int64 = measured.min});
     rap_key_put(&max, field, (rap_value){.int64 = measured.max});
-    rap_bounds_put(
-        out, &(rap_bounds){measured.null_count, rap_buffer_bytes(&min), rap_buffer_bytes(&max)});
+    rap_bounds_put(out, &(rap_stored_bounds){measured.null_count, rap_buffer_bytes(&min),
+                                             rap_buffer_bytes(&max)});
 }
 
 void rap_file_bounds_fill(const rap_parquet_file *file, rap_arena *arena, rap_file_record *record) {

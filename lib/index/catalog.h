@@ -9,6 +9,7 @@
  * A catalog is only a URL, so there is nothing to close and threads may share it. */
 #pragma once
 
+#include "lib/base/pool.h"
 #include "lib/index/version.h"
 
 #define RAP_DATASET_NAME_MAX 128
@@ -21,12 +22,22 @@ typedef struct {
 RAP_MUST_USE rap_status rap_catalog_open(rap_arena *arena, const char *url, rap_catalog *out);
 
 /* A name is letters, digits, `_`, `-` and `.`, and starts with a letter, a digit or `_`. `what` is
- * "dataset" or "job". Every function below checks its names. */
+ * "dataset" or "job". The functions below that can fail check their names. */
 RAP_MUST_USE rap_status rap_catalog_check_name(const char *what, const char *name);
 
 /* The datasets, in byte order. */
 RAP_MUST_USE rap_status rap_catalog_list(const rap_catalog *catalog, const rap_context *context,
                                          rap_arena *arena, rap_names *out);
+
+/* The folders that may be datasets, which takes only one request. */
+RAP_MUST_USE rap_status rap_catalog_list_folders(const rap_catalog *catalog,
+                                                 const rap_context *context, rap_arena *arena,
+                                                 rap_names *out);
+
+/* The errors for a dataset that is not there, and for a version that is no longer. */
+RAP_MUST_USE rap_status rap_catalog_fail_unknown(const rap_catalog *catalog,
+                                                 const rap_context *context, const char *name);
+RAP_MUST_USE rap_status rap_version_fail_expired(const char *name, uint64_t number);
 
 /* Each version that these give is held by `arena`. */
 
@@ -53,6 +64,10 @@ RAP_MUST_USE rap_status rap_catalog_version(const rap_catalog *catalog, const ra
 
 const char *rap_catalog_part_url(const rap_catalog *catalog, rap_arena *arena, const char *name,
                                  uint64_t part_id);
+
+/* Runs `count` tasks that each wait on the catalog: side by side if it is remote. */
+RAP_MUST_USE rap_status rap_catalog_run(const rap_catalog *catalog, size_t count,
+                                        rap_pool_task task, void *state);
 
 /* The folder of one job, whose contents are the builder's. Clean-up spares every part that is newer
  * than the oldest file of any job, and deletes a job that has been idle for a week. */

@@ -37,10 +37,11 @@ RAP_MUST_USE rap_status rap_catalog_commit(const rap_catalog *catalog, const rap
                                            rap_arena *arena, const rap_version **out);
 
 /* Commits the files and settings of a retained version as a new one, and pauses the dataset. With
- * `number` 0, that is the one before the latest change. */
+ * `number` 0, that is the one before the latest change, or before what the latest rollback
+ * restored. */
 RAP_MUST_USE rap_status rap_catalog_rollback(const rap_catalog *catalog, const rap_context *context,
                                              const char *name, uint64_t number, rap_arena *arena,
-                                             const rap_version **out, uint64_t *restored);
+                                             const rap_version **out);
 
 /* The step that all commits share. It sets the number, the time and the history of `draft`, and
  * puts it after `latest`, which is NULL for a first version. If that place is taken, `*out` is

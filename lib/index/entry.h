@@ -29,7 +29,7 @@ typedef struct {
     uint64_t null_count;
     rap_bytes min;
     rap_bytes max;
-} rap_bounds;
+} rap_stored_bounds;
 
 typedef struct {
     uint32_t piece;    /* From 0. With an order column, pieces are cut in its order. */
@@ -37,7 +37,7 @@ typedef struct {
     rap_records records;
 
     /* For the dataset's order column if it has one, then for each covered column. */
-    const rap_bounds *bounds;
+    const rap_stored_bounds *bounds;
     size_t bounds_count;
 
     rap_bytes aggregates; /* rap_accumulator_pack of each of the dataset's aggregates. */
@@ -62,12 +62,13 @@ typedef struct {
 RAP_MUST_USE rap_status rap_entry_parse(rap_bytes stored, rap_entry_head *out);
 
 /* The first `count` bounds. Those that the entry does not have are an error. */
-RAP_MUST_USE rap_status rap_entry_bounds(const rap_entry_head *head, rap_bounds *out, size_t count);
+RAP_MUST_USE rap_status rap_entry_bounds(const rap_entry_head *head, rap_stored_bounds *out,
+                                         size_t count);
 
 /* `records` may be NULL. */
 RAP_MUST_USE rap_status rap_entry_expand(const rap_entry_head *head, rap_arena *arena,
                                          rap_row_runs *rows, rap_records *records);
 
 /* The stored form of bounds alone. Bad bytes set `reader->failed`. */
-void rap_bounds_put(rap_buffer *out, const rap_bounds *bounds);
-rap_bounds rap_bounds_read(rap_reader *reader);
+void rap_bounds_put(rap_buffer *out, const rap_stored_bounds *bounds);
+rap_stored_bounds rap_bounds_read(rap_reader *reader);

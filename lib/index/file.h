@@ -56,7 +56,11 @@ RAP_MUST_USE rap_status rap_file_record_read(rap_bytes stored, rap_arena *arena,
 
 /* The same in two halves, as a file table stores them: `file` without its schema, and the rest. */
 void rap_file_put(rap_buffer *out, const rap_file *file);
-RAP_MUST_USE rap_status rap_file_read(rap_bytes stored, rap_arena *arena, rap_file *out);
 void rap_file_details_put(rap_buffer *out, const rap_file_record *record);
 RAP_MUST_USE rap_status rap_file_details_read(rap_bytes stored, rap_arena *arena,
                                               rap_file_record *out);
+
+/* Files whose stored constants are equal can share one column: pass it as `constants`, or NULL. */
+rap_bytes rap_file_stored_constants(rap_bytes stored);
+RAP_MUST_USE rap_status rap_file_read(rap_bytes stored, const rap_column *constants,
+                                      rap_arena *arena, rap_file *out);

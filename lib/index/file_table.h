@@ -37,7 +37,14 @@ RAP_MUST_USE rap_status rap_file_table_decode(const rap_file_table *table, size_
                                               rap_bytes stored, rap_arena *arena,
                                               rap_file_record *out);
 
-/* Reads and decodes every record, in bounded memory. A record is valid during its visit. */
+/* Reads and decodes every record, in bounded memory. A record is valid during its visit. With no
+ * visitor, that only checks them. */
 typedef rap_status (*rap_file_record_visitor)(void *state, const rap_file_record *record);
 RAP_MUST_USE rap_status rap_file_table_each(const rap_file_table *table, const rap_context *context,
                                             rap_file_record_visitor visit, void *state);
+
+/* The same without checking or decoding. */
+typedef rap_status (*rap_stored_record_visitor)(void *state, size_t ordinal, rap_bytes stored);
+RAP_MUST_USE rap_status rap_file_table_each_stored(const rap_file_table *table,
+                                                   const rap_context *context,
+                                                   rap_stored_record_visitor visit, void *state);

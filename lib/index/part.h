@@ -4,6 +4,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/context.h"
+#include "lib/base/reader.h"
 #include "lib/base/source.h"
 
 /* How a version names a part. Its checksum pins every byte, since each block's checksum is in the
@@ -21,6 +22,12 @@ typedef struct {
     const rap_part *items;
     size_t count;
 } rap_parts;
+
+static inline bool rap_parts_hold(rap_parts parts, uint64_t id) {
+    for (size_t i = 0; i < parts.count; i++)
+        if (parts.items[i].id == id) return true;
+    return false;
+}
 
 /* Where a part's bytes go as they are written: a catalog's upload, or a stream to a server. */
 typedef struct {
@@ -40,6 +47,19 @@ typedef struct {
     uint32_t size;
     uint64_t checksum;
 } rap_block_location;
+
+static inline void rap_block_location_put(rap_buffer *out, rap_block_location location) {
+    rap_buffer_put_varint(out, location.offset);
+    rap_buffer_put_varint(out, location.size);
+    rap_buffer_put_u64(out, location.checksum);
+}
+
+static inline rap_block_location rap_block_location_read(rap_reader *reader) {
+    rap_block_location location = {.offset = rap_reader_varint(reader)};
+    location.size = (uint32_t)rap_reader_varint(reader);
+    location.checksum = rap_reader_u64(reader);
+    return location;
+}
 
 /* Appends the stored form of a block, and gives its location in `out`. */
 rap_block_location rap_block_compress(rap_buffer *out, rap_bytes plain);

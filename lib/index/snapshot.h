@@ -3,6 +3,7 @@
 
 #include "lib/index/catalog.h"
 #include "lib/index/file_table.h"
+#include "lib/index/fragment.h"
 
 #define RAP_NO_FILE UINT32_MAX
 
@@ -15,7 +16,8 @@ typedef struct {
 /* Immutable, so threads may share it. A file's rank is its place in `files`. */
 typedef struct {
     const rap_version *version;
-    const rap_snapshot_file *files; /* In byte order of path. */
+    const rap_file_table *const *tables; /* One for each of the version's. */
+    const rap_snapshot_file *files;      /* In byte order of path. */
     size_t file_count;
     const uint32_t *slots; /* Private: ranks, hashed by file id. */
     size_t slot_mask;
@@ -40,3 +42,16 @@ RAP_MUST_USE rap_status rap_snapshot_read_records(const rap_snapshot *snapshot,
                                                   const rap_context *context, const uint32_t *ranks,
                                                   size_t count, rap_arena *arena,
                                                   rap_file_record *out);
+
+/* For each fragment of one index, the rank of each of its files, or RAP_NO_FILE. It fails unless
+ * exactly one of the fragments speaks for each of the snapshot's files. */
+RAP_MUST_USE rap_status rap_snapshot_rank_fragments(const rap_snapshot *snapshot,
+                                                    const rap_fragment *const *fragments,
+                                                    size_t count, rap_arena *arena,
+                                                    const uint32_t *const **out);
+
+/* Opens some fragments of a dataset together. */
+RAP_MUST_USE rap_status rap_snapshot_open_fragments(const rap_catalog *catalog,
+                                                    const rap_context *context, const char *name,
+                                                    rap_parts parts, rap_arena *arena,
+                                                    const rap_fragment *const **out);

@@ -55,6 +55,7 @@ typedef struct {
     uint64_t content_number;  /* The latest version up to this one that was not a compaction. */
     uint64_t oldest_retained; /* The versions before it have expired. */
     uint64_t last_rollback;   /* The latest version up to this one that was a rollback, or 0. */
+    uint64_t restored;        /* Of a rollback: the version that it went back to. */
 
     rap_dataset dataset;
     const rap_field *schema; /* The union of the files' columns and constants. */
@@ -94,8 +95,19 @@ const rap_version *rap_version_hold(rap_arena *arena, const rap_version *version
 
 bool rap_version_is_removed(const rap_version *version, uint64_t file_id);
 
+/* Orders two uint64_t, for qsort and bsearch. */
+int rap_file_id_compare(const void *a, const void *b);
+
 /* The place among `indexes` of the secondary index on `column`, spelled exactly, or 0 if none. */
 size_t rap_version_find_secondary(const rap_version *version, const char *column);
+
+/* Numbers all of a version's parts as `index_count + 1` lists: the tables, then each index. */
+static inline rap_parts rap_version_part_list(const rap_version *version, size_t list) {
+    return list ? version->indexes[list - 1] : version->file_tables;
+}
+
+/* The version that committed a recent job, or 0. */
+uint64_t rap_version_find_job(const rap_version *version, const char *job);
 
 static inline bool rap_uuid_equal(rap_uuid a, rap_uuid b) {
     return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;

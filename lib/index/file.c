@@ -1,0 +1,134 @@
+/* Numbers are varints but for the two u64, and `sized` is a length and then bytes.
+ *
+ *     file     = u64 id, sized path and NUL, sized identity and NUL, size, row count,
+ *                deleted count, u64 deletes digest, sized field of the constants, packed constants
+ *     details  = sized Parquet schema, sized page map, sized layout, sized covered field,
+ *                sized aggregate field, sized bounds field, sized bounds
+ *     record   = sized file, sized schema, details
+ *
+ * A field is in the form of rap_schema_pack, or has no bytes. A reader ignores whatever follows the
+ * parts that it knows. */
+#include "lib/index/file.h"
+
+#include "lib/rows/pack.h"
+#include "lib/rows/schema.h"
+#include "lib/store/url.h"
+
+static rap_status fail_malformed(void) {
+    return rap_fail(RAP_DATA_LOSS, "the index's record of a file is malformed");
+}
+
+const char *rap_file_url(rap_arena *arena, const char *root, const rap_file *file) {
+    bool is_whole = file->path[0] == '/' || !rap_url_is_local(file->path);
+    return is_whole ? file->path : rap_url_join(arena, root, file->path);
+}
+
+static void put_text(rap_buffer *out, const char *text) {
+    if (!text) text = "";
+    rap_buffer_put_sized(out, rap_bytes_of(text, strlen(text) + 1));
+}
+
+static const char *read_text(rap_reader *reader) {
+    rap_bytes bytes = rap_reader_sized(reader);
+    if (bytes.size && memchr(bytes.data, 0, bytes.size) == bytes.data + bytes.size - 1)
+        return (const char *)bytes.data;
+    rap_reader_fail(reader);
+    return "";
+}
+
+static void put_struct(rap_buffer *out, const rap_field *field) {
+    RAP_BUFFER(packed);
+    if (field) rap_schema_pack(&packed, field);
+    rap_buffer_put_sized(out, rap_buffer_bytes(&packed));
+}
+
+static rap_status read_struct(rap_reader *reader, rap_arena *arena, const rap_field **out) {
+    rap_bytes packed = rap_reader_sized(reader);
+    *out = NULL;
+    if (!packed.size) return RAP_OK;
+    RAP_TRY(rap_schema_unpack(arena, packed, out));
+    return (*out)->kind == RAP_KIND_STRUCT ? RAP_OK : fail_malformed();
+}
+
+void rap_file_put(rap_buffer *out, const rap_file *file) {
+    rap_buffer_put_u64(out, file->id);
+    put_text(out, file->path);
+    put_text(out, file->identity);
+    rap_buffer_put_varint(out, file->size);
+    rap_buffer_put_varint(out, file->row_count);
+    rap_buffer_put_varint(out, file->deleted_count);
+    rap_buffer_put_u64(out, file->deletes_digest);
+    put_struct(out, file->constants ? file->constants->field : NULL);
+    if (file->constants) rap_column_pack(out, file->constants);
+}
+
+rap_bytes rap_file_stored_constants(rap_bytes stored) {
+    rap_reader reader = rap_reader_of(stored);
+    rap_reader_u64(&reader);
+    for (int text = 0; text < 2; text++) rap_reader_sized(&reader);
+    for (int number = 0; number < 3; number++) rap_reader_varint(&reader);
+    rap_reader_u64(&reader);
+    return rap_reader_rest(&reader);
+}
+
+static rap_status read_constants(rap_reader *reader, rap_arena *arena, const rap_column **out) {
+    const rap_field *field;
+    RAP_TRY(read_struct(reader, arena, &field));
+    if (!field) return reader->failed ? fail_malformed() : RAP_OK;
+    rap_column *constants = RAP_NEW(arena, rap_column, 1);
+    RAP_TRY(rap_column_unpack(arena, field, reader, constants));
+    *out = constants;
+    return constants->length == 1 ? RAP_OK : fail_malformed();
+}
+
+rap_status rap_file_read(rap_bytes stored, const rap_column *constants, rap_arena *arena,
+                         rap_file *out) {
+    rap_reader reader = rap_reader_of(stored);
+    *out = (rap_file){.id = rap_reader_u64(&reader), .constants = constants};
+    out->path = read_text(&reader);
+    out->identity = read_text(&reader);
+    if (!out->identity[0]) out->identity = NULL;
+    out->size = rap_reader_varint(&reader);
+    out->row_count = rap_reader_varint(&reader);
+    out->deleted_count = rap_reader_varint(&reader);
+    out->deletes_digest = rap_reader_u64(&reader);
+    if (reader.failed || out->deleted_count > out->row_count) return fail_malformed();
+    return constants ? RAP_OK : read_constants(&reader, arena, &out->constants);
+}
+
+void rap_file_details_put(rap_buffer *out, const rap_file_record *record) {
+    rap_buffer_put_sized(out, record->parquet_schema);
+    rap_buffer_put_sized(out, record->page_map);
+    rap_buffer_put_sized(out, record->layout);
+    put_struct(out, record->covered_schema);
+    put_struct(out, record->aggregate_schema);
+    put_struct(out, record->bounds_schema);
+    rap_buffer_put_sized(out, record->bounds);
+}
+
+rap_status rap_file_details_read(rap_bytes stored, rap_arena *arena, rap_file_record *out) {
+    rap_reader reader = rap_reader_of(stored);
+    out->parquet_schema = rap_reader_sized(&reader);
+    out->page_map = rap_reader_sized(&reader);
+    out->layout = rap_reader_sized(&reader);
+    RAP_TRY(read_struct(&reader, arena, &out->covered_schema));
+    RAP_TRY(read_struct(&reader, arena, &out->aggregate_schema));
+    RAP_TRY(read_struct(&reader, arena, &out->bounds_schema));
+    out->bounds = rap_reader_sized(&reader);
+    return reader.failed ? fail_malformed() : RAP_OK;
+}
+
+void rap_file_record_put(rap_buffer *out, const rap_file_record *record) {
+    RAP_BUFFER(file);
+    rap_file_put(&file, &record->file);
+    rap_buffer_put_sized(out, rap_buffer_bytes(&file));
+    rap_buffer_put_sized(out, record->file.schema);
+    rap_file_details_put(out, record);
+}
+
+rap_status rap_file_record_read(rap_bytes stored, rap_arena *arena, rap_file_record *out) {
+    rap_reader reader = rap_reader_of(stored);
+    RAP_TRY(rap_file_read(rap_reader_sized(&reader), NULL, arena, &out->file));
+    out->file.schema = rap_reader_sized(&reader);
+    return rap_file_details_read(rap_reader_rest(&reader), arena, out);
+}

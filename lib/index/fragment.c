@@ -1,0 +1,168 @@
+/* Opens, probes and verifies a fragment. block_index.h draws the format. */
+#include "lib/index/fragment.h"
+
+#include "lib/base/vector.h"
+#include "lib/index/block_index.h"
+#include "lib/index/entry.h"
+
+/* The stored bytes that a probe reads in one round. */
+enum { PROBE_WINDOW = 16 << 20 };
+
+rap_status rap_fragment_open(const rap_context *context, const char *url, const rap_part *part,
+                             rap_arena *arena, rap_fragment *out) {
+    rap_part_file *source = RAP_NEW(arena, rap_part_file, 1);
+    *source =
+        (rap_part_file){rap_arena_text(arena, rap_bytes_of_text(url)), *part, RAP_PART_FRAGMENT};
+    RAP_BUFFER(root);
+    RAP_TRY(rap_part_read_root(source, context, &root));
+    rap_reader reader = rap_reader_of(rap_buffer_release(&root, arena));
+    size_t count = rap_reader_count(&reader);
+    if (count != part->file_count)
+        return rap_part_fail_malformed(source, "it has the wrong number of files");
+    uint64_t *ids = RAP_NEW_RAW(arena, uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (i ? ids[i - 1] : 0) + (uint64_t)rap_reader_zigzag(&reader);
+    *out = (rap_fragment){*source, ids, count, NULL};
+    return rap_block_index_open(source, &reader, arena, &out->index);
+}
+
+rap_status rap_fragment_fail_entries(const rap_fragment *fragment) {
+    return rap_part_fail_malformed(&fragment->source, "a key's list of entries is malformed");
+}
+
+/* ---- Probing ---- */
+
+typedef struct {
+    size_t key;
+    size_t fragment;
+} probe_step;
+
+typedef struct {
+    const rap_context *context;
+    const rap_bytes *keys;
+    rap_probe_visitor visit;
+    void *state;
+
+    /* The blocks of the next round, and what each is read for. */
+    rap_arena window;
+    RAP_VECTOR(rap_block_read) reads;
+    RAP_VECTOR(probe_step) steps;
+    uint64_t window_size;
+
+    rap_buffer position;
+    rap_buffer plain;
+} probe;
+
+static void free_probe(probe *self) {
+    rap_arena_free(&self->window);
+    free(self->reads.items);
+    free(self->steps.items);
+    rap_buffer_free(&self->position);
+    rap_buffer_free(&self->plain);
+}
+
+static rap_status search_block(probe *self, size_t at) {
+    const rap_block_read *read = &self->reads.items[at];
+    probe_step step = self->steps.items[at];
+    if (at == 0 || read[-1].stored.data != read->stored.data) {
+        self->plain.size = 0;
+        RAP_TRY(rap_block_read_open(read, &self->plain));
+    }
+    rap_reader block = rap_reader_of(rap_buffer_bytes(&self->plain));
+    for (rap_chunk chunk; rap_block_next(&block, &chunk);)
+        if (rap_bytes_equal(chunk.key, self->keys[step.key]))
+            RAP_TRY(self->visit(self->state, step.key, step.fragment, chunk));
+    return block.failed ? rap_part_fail_malformed(read->file, "a block is malformed") : RAP_OK;
+}
+
+static rap_status run_round(probe *self) {
+    RAP_TRY(rap_context_check(self->context));
+    RAP_TRY(
+        rap_part_read_blocks(self->context, self->reads.items, self->reads.count, &self->window));
+    for (size_t i = 0; i < self->reads.count; i++) RAP_TRY(search_block(self, i));
+    self->reads.count = self->steps.count = self->window_size = 0;
+    rap_arena_reset(&self->window);
+    return RAP_OK;
+}
+
+static rap_status add_blocks(probe *self, const rap_fragment *fragment, probe_step step) {
+    size_t block, end;
+    RAP_TRY(rap_block_index_find(fragment->index, self->context, rap_buffer_bytes(&self->position),
+                                 &block, &end));
+    for (; block < end; block++) {
+        rap_block_read read;
+        RAP_TRY(rap_block_index_locate(fragment->index, self->context, block, &read));
+        *RAP_PUSH(NULL, &self->reads) = read;
+        *RAP_PUSH(NULL, &self->steps) = step;
+        self->window_size += read.location.size;
+        if (self->window_size >= PROBE_WINDOW) RAP_TRY(run_round(self));
+    }
+    return RAP_OK;
+}
+
+rap_status rap_fragment_probe(const rap_fragment *const *fragments, size_t fragment_count,
+                              const rap_context *context, const rap_bytes *keys, size_t key_count,
+                              rap_probe_visitor visit, void *state) {
+    RAP_CLEANUP(free_probe)
+    probe self = {.context = context, .keys = keys, .visit = visit, .state = state};
+    for (size_t key = 0; key < key_count; key++) {
+        self.position.size = 0;
+        rap_position_put(&self.position, rap_key_bucket(keys[key]), keys[key]);
+        for (size_t fragment = 0; fragment < fragment_count; fragment++)
+            RAP_TRY(add_blocks(&self, fragments[fragment], (probe_step){key, fragment}));
+    }
+    return run_round(&self);
+}
+
+/* ---- Verifying ---- */
+
+static rap_status check_entry(rap_bytes stored, rap_arena *arena) {
+    rap_entry_head head;
+    rap_row_runs rows;
+    rap_records records;
+    RAP_TRY(rap_entry_parse(stored, &head));
+    return rap_entry_expand(&head, arena, &rows, &records);
+}
+
+static rap_status check_entries(const rap_fragment *fragment, rap_chunk chunk, rap_arena *scratch,
+                                uint64_t *entry_count) {
+    rap_chunk_reader entries = {.reader = rap_reader_of(chunk.entries)};
+    for (; rap_chunk_next(&entries, fragment->file_count); ++*entry_count) {
+        RAP_TRY(rap_status_prefix(check_entry(entries.entry, scratch), "%s", fragment->source.url));
+        rap_arena_reset(scratch);
+    }
+    return entries.reader.failed ? rap_fragment_fail_entries(fragment) : RAP_OK;
+}
+
+/* A chunk that the block index does not lead to would be missed by a probe. */
+static rap_status check_position(const rap_fragment *fragment, const rap_context *context,
+                                 rap_chunk chunk, rap_bytes last_position, size_t block) {
+    rap_bytes position = rap_position_of_stored(&chunk);
+    size_t first, end;
+    RAP_TRY(rap_block_index_find(fragment->index, context, position, &first, &end));
+    if (chunk.bucket == rap_key_bucket(chunk.key) && chunk.key.size <= RAP_KEY_MAX_SIZE &&
+        rap_bytes_compare(last_position, position) <= 0 && first <= block && block < end)
+        return RAP_OK;
+    return rap_part_fail_malformed(&fragment->source, "a key is out of place");
+}
+
+rap_status rap_fragment_verify(const rap_fragment *fragment, const rap_context *context) {
+    RAP_TRY(rap_part_check_header(&fragment->source, context));
+    RAP_ARENA(arena);
+    RAP_ARENA(scratch);
+    RAP_BUFFER(last_position);
+    rap_chunk_cursor *scan = rap_fragment_scan(fragment, context, 1, &arena);
+    uint64_t entry_count = 0;
+    for (;;) {
+        rap_chunk chunk;
+        RAP_TRY(scan->next(scan, &chunk));
+        if (!chunk.key.size) break;
+        RAP_TRY(check_position(fragment, context, chunk, rap_buffer_bytes(&last_position),
+                               rap_fragment_scan_block(scan)));
+        RAP_TRY(check_entries(fragment, chunk, &scratch, &entry_count));
+        last_position.size = 0;
+        rap_buffer_put_bytes(&last_position, rap_position_of_stored(&chunk));
+    }
+    if (entry_count == fragment->source.part.entry_count) return RAP_OK;
+    return rap_part_fail_malformed(&fragment->source, "it has the wrong number of entries");
+}

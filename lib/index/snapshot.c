@@ -1,0 +1,161 @@
+#include "lib/index/snapshot.h"
+
+#include "lib/base/vector.h"
+
+static rap_status fail_inconsistent(const rap_version *version, const char *problem,
+                                    const char *path) {
+    return rap_status_with_hint(
+        rap_fail(RAP_DATA_LOSS, "the index of dataset %s %s %s", version->name, problem, path),
+        "`rap rollback %s`, or drop the dataset and index it again", version->name);
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(((const rap_snapshot_file *)a)->file->path,
+                  ((const rap_snapshot_file *)b)->file->path);
+}
+
+/* The slot that holds the id's rank, or else the free one where it would go. */
+static size_t slot_of(const rap_snapshot *snapshot, uint64_t id) {
+    size_t slot = (id * 0x9e3779b97f4a7c15) >> 32 & snapshot->slot_mask;
+    while (snapshot->slots[slot] != RAP_NO_FILE &&
+           snapshot->files[snapshot->slots[slot]].file->id != id)
+        slot = (slot + 1) & snapshot->slot_mask;
+    return slot;
+}
+
+static rap_status hash_ids(rap_snapshot *snapshot, rap_arena *arena) {
+    size_t size = 2;
+    while (size < 2 * snapshot->file_count) size *= 2;
+    uint32_t *slots = memset(RAP_NEW_RAW(arena, uint32_t, size), 0xff, size * sizeof *slots);
+    snapshot->slots = slots;
+    snapshot->slot_mask = size - 1;
+    for (uint32_t rank = 0; rank < snapshot->file_count; rank++) {
+        const rap_snapshot_file *file = &snapshot->files[rank];
+        size_t slot = slot_of(snapshot, file->file->id);
+        if (slots[slot] != RAP_NO_FILE || (rank && compare_paths(file - 1, file) == 0))
+            return fail_inconsistent(snapshot->version, "has two records of", file->file->path);
+        slots[slot] = rank;
+    }
+    return RAP_OK;
+}
+
+rap_status rap_snapshot_of_tables(const rap_version *version, const rap_file_table *const *tables,
+                                  rap_arena *arena, rap_snapshot *out) {
+    size_t count = 0;
+    for (size_t i = 0; i < version->file_tables.count; i++) count += tables[i]->count;
+    rap_snapshot_file *files = RAP_NEW_RAW(arena, rap_snapshot_file, count);
+    *out = (rap_snapshot){.version = version, .tables = tables, .files = files};
+    for (size_t i = 0; i < version->file_tables.count; i++)
+        for (uint32_t ordinal = 0; ordinal < tables[i]->count; ordinal++)
+            if (!rap_version_is_removed(version, tables[i]->files[ordinal].id))
+                files[out->file_count++] =
+                    (rap_snapshot_file){&tables[i]->files[ordinal], tables[i], ordinal};
+    if (version->file_tables.count > 1)
+        rap_sort(files, out->file_count, sizeof *files, compare_paths);
+    return hash_ids(out, arena);
+}
+
+typedef struct {
+    const rap_catalog *catalog;
+    const rap_context *context;
+    const char *name;
+    rap_parts parts;
+    rap_arena *arenas;             /* One for each part. */
+    const rap_file_table **tables; /* One of these two is filled. */
+    const rap_fragment **fragments;
+} opening;
+
+static rap_status open_part(void *state, size_t index, size_t worker) {
+    (void)worker;
+    opening *self = state;
+    rap_arena *arena = &self->arenas[index];
+    const rap_part *part = &self->parts.items[index];
+    const char *url = rap_catalog_part_url(self->catalog, arena, self->name, part->id);
+    if (self->tables) {
+        rap_file_table *table = RAP_NEW(arena, rap_file_table, 1);
+        self->tables[index] = table;
+        return rap_file_table_open(self->context, url, part, arena, table);
+    }
+    rap_fragment *fragment = RAP_NEW(arena, rap_fragment, 1);
+    self->fragments[index] = fragment;
+    return rap_fragment_open(self->context, url, part, arena, fragment);
+}
+
+static rap_status open_parts(opening *self, rap_arena *arena) {
+    self->arenas = RAP_NEW(arena, rap_arena, self->parts.count);
+    rap_status status = rap_catalog_run(self->catalog, self->parts.count, open_part, self);
+    for (size_t i = 0; i < self->parts.count; i++) rap_arena_adopt(arena, &self->arenas[i]);
+    return status;
+}
+
+rap_status rap_snapshot_open(const rap_catalog *catalog, const rap_context *context,
+                             const rap_version *version, rap_arena *arena, rap_snapshot *out) {
+    opening self = {catalog, context, version->name, version->file_tables,
+                    .tables = RAP_NEW(arena, const rap_file_table *, version->file_tables.count)};
+    RAP_TRY(open_parts(&self, arena));
+    return rap_snapshot_of_tables(version, self.tables, arena, out);
+}
+
+rap_status rap_snapshot_open_fragments(const rap_catalog *catalog, const rap_context *context,
+                                       const char *name, rap_parts parts, rap_arena *arena,
+                                       const rap_fragment *const **out) {
+    opening self = {catalog, context, name, parts,
+                    .fragments = RAP_NEW(arena, const rap_fragment *, parts.count)};
+    *out = self.fragments;
+    return open_parts(&self, arena);
+}
+
+uint32_t rap_snapshot_find_id(const rap_snapshot *snapshot, uint64_t id) {
+    return snapshot->slots[slot_of(snapshot, id)];
+}
+
+uint32_t rap_snapshot_find_path(const rap_snapshot *snapshot, const char *path) {
+    rap_snapshot_file wanted = {.file = &(rap_file){.path = path}};
+    const rap_snapshot_file *found =
+        bsearch(&wanted, snapshot->files, snapshot->file_count, sizeof wanted, compare_paths);
+    return found ? (uint32_t)(found - snapshot->files) : RAP_NO_FILE;
+}
+
+rap_status rap_snapshot_read_records(const rap_snapshot *snapshot, const rap_context *context,
+                                     const uint32_t *ranks, size_t count, rap_arena *arena,
+                                     rap_file_record *out) {
+    RAP_ARENA(scratch);
+    rap_block_read *reads = RAP_NEW(&scratch, rap_block_read, count);
+    for (size_t i = 0; i < count; i++) {
+        const rap_snapshot_file *file = &snapshot->files[ranks[i]];
+        reads[i] = (rap_block_read){&file->table->source, file->table->records[file->ordinal], {0}};
+    }
+    RAP_TRY(rap_part_read_blocks(context, reads, count, &scratch));
+    for (size_t i = 0; i < count; i++) {
+        const rap_snapshot_file *file = &snapshot->files[ranks[i]];
+        RAP_TRY(rap_file_table_decode(file->table, file->ordinal, reads[i].stored, arena, &out[i]));
+    }
+    return RAP_OK;
+}
+
+rap_status rap_snapshot_rank_fragments(const rap_snapshot *snapshot,
+                                       const rap_fragment *const *fragments, size_t count,
+                                       rap_arena *arena, const uint32_t *const **out) {
+    RAP_ARENA(scratch);
+    bool *is_spoken_for = RAP_NEW(&scratch, bool, snapshot->file_count);
+    const uint32_t **all_ranks = RAP_NEW(arena, const uint32_t *, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t *ranks = RAP_NEW_RAW(arena, uint32_t, fragments[i]->file_count);
+        all_ranks[i] = ranks;
+        for (size_t ordinal = 0; ordinal < fragments[i]->file_count; ordinal++) {
+            uint32_t rank = ranks[ordinal] =
+                rap_snapshot_find_id(snapshot, fragments[i]->file_ids[ordinal]);
+            if (rank == RAP_NO_FILE) continue;
+            if (is_spoken_for[rank])
+                return fail_inconsistent(snapshot->version, "has two fragments for",
+                                         snapshot->files[rank].file->path);
+            is_spoken_for[rank] = true;
+        }
+    }
+    for (size_t rank = 0; rank < snapshot->file_count; rank++)
+        if (!is_spoken_for[rank])
+            return fail_inconsistent(snapshot->version, "has no fragment for",
+                                     snapshot->files[rank].file->path);
+    *out = all_ranks;
+    return RAP_OK;
+}
