@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/base/context.h"
+#include "lib/base/source.h"
 #include "lib/index/entry.h"
 #include "lib/index/file.h"
 #include "lib/rows/filter.h"

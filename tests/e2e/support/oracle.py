@@ -29,7 +29,7 @@ class Narrow(float):
     __hash__ = float.__hash__
 
 
-def _float(value, width):
+def float_value(value, width=64):
     if math.isnan(value):
         return "NaN"
     if math.isinf(value):
@@ -37,7 +37,7 @@ def _float(value, width):
     return value if width == 64 else Narrow(value, np.float32 if width == 32 else np.float16)
 
 
-def _instant(ticks, unit):
+def instant(ticks, unit):
     seconds, fraction = divmod(ticks, 10 ** DIGITS[unit])
     return str(np.datetime64(seconds, "s")) + f".{fraction:0{DIGITS[unit]}d}".rstrip("0").rstrip(".")
 
@@ -50,12 +50,12 @@ def _scalars(array):
         if types.is_date32(kind):
             return ticks, lambda days: str(np.datetime64(days, "D"))
         if types.is_time(kind):
-            return ticks, lambda value: _instant(value, kind.unit).split("T")[1]
+            return ticks, lambda value: instant(value, kind.unit).split("T")[1]
         if types.is_timestamp(kind):
-            return ticks, lambda value: _instant(value, kind.unit) + ("Z" if kind.tz else "")
+            return ticks, lambda value: instant(value, kind.unit) + ("Z" if kind.tz else "")
         return ticks, int
     if types.is_floating(kind):
-        return array.cast(pa.float64()).to_pylist(), lambda value: _float(value, kind.bit_width)
+        return array.cast(pa.float64()).to_pylist(), lambda value: float_value(value, kind.bit_width)
     if types.is_decimal(kind):
         return array.to_pylist(), lambda value: f"{value:.{kind.scale}f}"
     return array.to_pylist(), lambda v: base64.b64encode(v).decode() if isinstance(v, bytes) else v
