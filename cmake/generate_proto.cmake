@@ -2,9 +2,7 @@
 file(GLOB_RECURSE protos RELATIVE ${SOURCE} ${SOURCE}/*.proto)
 file(REMOVE_RECURSE ${WORK})
 file(MAKE_DIRECTORY ${WORK}/c)
-set(hex "00")
 
-if(protos)
 foreach(proto ${protos})
   file(READ ${SOURCE}/${proto} text)
   string(REGEX REPLACE "([ {\t])string( +[a-zA-Z0-9_]+ *= *[0-9])" "\\1bytes\\2" text "${text}")
@@ -19,7 +17,6 @@ execute_process(
   COMMAND_ERROR_IS_FATAL ANY)
 
 file(READ ${WORK}/set.binpb hex HEX)
-endif()
 string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
 file(WRITE ${WORK}/c/descriptor_set.c
   "#include \"lib/base/proto.h\"\n"
