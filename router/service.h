@@ -1,6 +1,6 @@
 /* rap.v1.LookupService, on top of a client:
  *
- *     rap_rpc_server_add(server, rap_lookup_methods, rap_router_client(router));
+ *     rap_rpc_server_add(server, rap_lookup_methods, router);
  */
 #pragma once
 

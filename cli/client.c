@@ -1,0 +1,41 @@
+#include "cli/client.h"
+
+#include "fetcher/fetcher.h"
+#include "router/remote.h"
+#include "router/router.h"
+#include "shard/planner.h"
+
+static void close_store(void *store) {
+    rap_entry_store_close(store);
+}
+
+static void close_fetcher(void *fetcher) {
+    rap_fetcher_close(fetcher);
+}
+
+static rap_status open_local(const rap_arguments *arguments, rap_client_use use, rap_arena *arena,
+                             rap_client **out) {
+    rap_entry_store *store;
+    rap_entry_store_options store_options = {.catalog = rap_arguments_text(arguments, "catalog"),
+                                             .follow = use == RAP_CLIENT_SESSION};
+    RAP_TRY(rap_entry_store_open(&store_options, &store));
+    rap_arena_defer(arena, close_store, store);
+
+    rap_fetcher *fetcher;
+    rap_fetcher_options fetcher_options = {
+        .cache_size = use == RAP_CLIENT_ONE_LOOKUP ? 0 : RAP_FETCHER_DEFAULT_CACHE / 4};
+    RAP_TRY(rap_fetcher_open(&fetcher_options, &fetcher));
+    rap_arena_defer(arena, close_fetcher, fetcher);
+
+    *out = rap_router_new(arena, rap_planner_interface(store), rap_fetcher_interface(fetcher));
+    return RAP_OK;
+}
+
+rap_status rap_client_choose(const rap_arguments *arguments, rap_client_use use, rap_arena *arena,
+                             rap_client **out) {
+    if (!rap_connection_server(arguments)) return open_local(arguments, use, arena, out);
+    rap_rpc_channel *channel;
+    RAP_TRY(rap_connection_open(arguments, arena, &channel));
+    *out = rap_remote_client(arena, channel);
+    return RAP_OK;
+}

@@ -1,0 +1,71 @@
+#include "cli/lookup/key_file.h"
+
+#include "lib/base/buffer.h"
+#include "router/client.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <stdio.h>
+
+/* As much as one request to a server can carry. */
+#define MAX_FILE_BYTES (56 << 20)
+
+static rap_status read_stream(FILE *stream, rap_buffer *out) {
+    enum { CHUNK = 1 << 16 };
+    for (size_t size; (size = fread(rap_buffer_reserve(out, CHUNK), 1, CHUNK, stream)) > 0;) {
+        out->size += size;
+        if (out->size > MAX_FILE_BYTES) {
+            return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT,
+                                                 "a list of keys may take at most %d MB",
+                                                 MAX_FILE_BYTES >> 20),
+                                        "split it, and look up each part");
+        }
+    }
+    return ferror(stream) ? rap_fail_errno(errno, "cannot read the keys") : RAP_OK;
+}
+
+static rap_status read_file(const char *path, rap_buffer *out) {
+    if (strcmp(path, "-") == 0) return read_stream(stdin, out);
+    FILE *stream = fopen(path, "rb");
+    if (!stream) return rap_fail_errno(errno, "cannot open the keys");
+    rap_status status = read_stream(stream, out);
+    fclose(stream);
+    return status;
+}
+
+/* Text in another encoding would be looked up as other keys, and find nothing. */
+static rap_status check_encoding(rap_bytes line, size_t number) {
+    if (g_utf8_validate_len((const char *)line.data, line.size, NULL)) return RAP_OK;
+    return rap_status_with_hint(
+        rap_fail(RAP_INVALID_ARGUMENT, "line %zu is not UTF-8 text", number),
+        "save the file as UTF-8, and write binary keys in Base64");
+}
+
+static rap_status split_lines(rap_arena *arena, rap_bytes text, rap_key_lines *keys) {
+    const rap_bytes mark = rap_bytes_of_text("\xef\xbb\xbf");
+    size_t at = rap_bytes_starts_with(text, mark) ? mark.size : 0;
+    for (size_t number = 1; at < text.size; number++) {
+        size_t end = at;
+        while (end < text.size && text.data[end] != '\n' && text.data[end] != '\r') end++;
+        rap_bytes line = rap_bytes_slice(text, at, end - at);
+        bool is_crlf = end + 1 < text.size && memcmp(text.data + end, "\r\n", 2) == 0;
+        at = end + (is_crlf ? 2 : 1);
+        if (!line.size) continue;
+
+        RAP_TRY(check_encoding(line, number));
+        if (keys->count == RAP_QUERY_MAX_KEYS) {
+            return rap_status_with_hint(
+                rap_fail(RAP_INVALID_ARGUMENT, "a batch holds at most %d keys", RAP_QUERY_MAX_KEYS),
+                "split the list, and look up each part");
+        }
+        *RAP_PUSH(arena, keys) = line;
+    }
+    return RAP_OK;
+}
+
+rap_status rap_key_file_read(rap_arena *arena, const char *path, rap_key_lines *keys) {
+    RAP_BUFFER(text);
+    rap_status status = read_file(path, &text);
+    if (!status) status = split_lines(arena, rap_buffer_release(&text, arena), keys);
+    return rap_status_prefix(status, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
+}

@@ -1,0 +1,109 @@
+#include "cli/lookup/options.h"
+
+#include "cli/lookup/key_file.h"
+#include "lib/rows/wire.h"
+
+const rap_option rap_key_options[] = {
+    {"keys-from", RAP_OPTION_TEXT, .value = "FILE",
+     .help = "Also look up the key on each line of FILE, or of standard input if it is -"},
+    {0},
+};
+
+const rap_option rap_selection_options[] = {
+    {"by", RAP_OPTION_TEXT, .value = "COL", .help = "Look up by this column's secondary index"},
+    {"where", RAP_OPTION_TEXTS, .value = "'COL OP VALUE'",
+     .help = "Keep the rows that pass; OP is = != < <= > >= IN, IS NULL or IS NOT NULL"},
+    {0},
+};
+
+const rap_option rap_row_options[] = {
+    {"columns", RAP_OPTION_TEXTS, .value = "A,B", .help = "Return these columns, in this order"},
+    {"desc", RAP_OPTION_FLAG, .help = "Reverse the order of rows"},
+    {"limit", RAP_OPTION_NUMBER, .value = "N", .help = "Stop after N rows", .minimum = 1},
+    {"cursor", RAP_OPTION_TEXT, .value = "CURSOR",
+     .help = "Continue from the next_cursor that --stats gave for the same lookup"},
+    {0},
+};
+
+const rap_option rap_sql_options[] = {
+    {"sql", RAP_OPTION_TEXT, .value = "QUERY",
+     .help = "Run a SQLite query on the rows, in a table with the dataset's name"},
+    {0},
+};
+
+const rap_option rap_output_options[] = {
+    {"format", RAP_OPTION_CHOICE, .choices = "table|jsonl|arrow",
+     .help = "How to print rows: by default a table on a terminal, and JSON Lines otherwise"},
+    {"stats", RAP_OPTION_FLAG,
+     .help = "End standard error with a JSON line of version, rows, reads, bytes and next_cursor"},
+    {0},
+};
+
+static const char *text_if_accepted(const rap_arguments *arguments, const char *name) {
+    return rap_arguments_accepts(arguments, name) ? rap_arguments_text(arguments, name) : NULL;
+}
+
+static rap_status read_keys(const rap_arguments *arguments, rap_arena *arena, rap_query *query) {
+    rap_texts operands = rap_arguments_operands(arguments);
+    const char *path = rap_arguments_text(arguments, "keys-from");
+    if (operands.count < 2 && !path) {
+        return rap_status_with_hint(rap_fail(RAP_USAGE, "no key to look up"),
+                                    "give keys after the dataset's name, or --keys-from FILE");
+    }
+    rap_key_lines lines = {0};
+    for (size_t i = 1; i < operands.count; i++) {
+        *RAP_PUSH(arena, &lines) = rap_bytes_of_text(operands.items[i]);
+    }
+    if (path) RAP_TRY(rap_key_file_read(arena, path, &lines));
+
+    query->keys = RAP_NEW(arena, Rap__V1__Key *, lines.count);
+    query->key_count = lines.count;
+    for (size_t i = 0; i < lines.count; i++) {
+        query->keys[i] = rap_wire_key(arena, (rap_literal){.bytes = lines.items[i]});
+    }
+    return RAP_OK;
+}
+
+static Rap__V1__Key *read_bound(const rap_arguments *arguments, const char *name,
+                                rap_arena *arena) {
+    const char *text = rap_arguments_text(arguments, name);
+    return text ? rap_wire_key(arena, rap_literal_of_text(text)) : NULL;
+}
+
+static rap_status read_filter(const rap_arguments *arguments, rap_arena *arena, rap_where *where) {
+    rap_texts texts = rap_arguments_texts(arguments, "where");
+    for (size_t i = 0; i < texts.count; i++) {
+        RAP_TRY(rap_status_with_code(rap_where_parse(arena, texts.items[i], where), RAP_USAGE));
+    }
+    return RAP_OK;
+}
+
+static void read_row_options(const rap_arguments *arguments, rap_query *query) {
+    rap_texts columns = rap_arguments_list(arguments, "columns");
+    query->columns = columns.items;
+    query->column_count = columns.count;
+    query->descending = rap_arguments_flag(arguments, "desc");
+    query->limit = (uint64_t)rap_arguments_number(arguments, "limit");
+    const char *cursor = rap_arguments_text(arguments, "cursor");
+    query->cursor = cursor && *cursor ? cursor : NULL;
+    query->sql = text_if_accepted(arguments, "sql");
+}
+
+rap_status rap_query_of_arguments(const rap_arguments *arguments, rap_query_kind kind,
+                                  rap_arena *arena, rap_query *out) {
+    *out = (rap_query){.kind = kind,
+                       .dataset = rap_arguments_operand(arguments, 0),
+                       .by = rap_arguments_text(arguments, "by")};
+    RAP_TRY(read_filter(arguments, arena, &out->where));
+    if (kind == RAP_QUERY_AGGREGATE) {
+        rap_texts aggregates = rap_arguments_texts(arguments, "aggregate");
+        out->aggregates = aggregates.items;
+        out->aggregate_count = aggregates.count;
+    } else {
+        read_row_options(arguments, out);
+    }
+    if (kind != RAP_QUERY_RANGE) return read_keys(arguments, arena, out);
+    out->from = read_bound(arguments, "from", arena);
+    out->to = read_bound(arguments, "to", arena);
+    return RAP_OK;
+}
