@@ -15,9 +15,8 @@
 #include "lib/rows/filter.h"
 #include "rap/v1/lookup.pb-c.h"
 
-/* Past these a request is refused. */
+/* Past this a request is refused. */
 #define RAP_QUERY_MAX_KEYS 1000000
-#define RAP_QUERY_MAX_KEY_BYTES (1 << 20)
 
 typedef enum {
     RAP_QUERY_KEYS,      /* The rows of `keys`, in that order. */

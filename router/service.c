@@ -10,6 +10,9 @@
 
 RAP_COUNTER(rows_returned, "rap_rows_returned_total", "Rows that lookups returned.");
 
+/* Few pages hold more rows than this within their bytes, so reading more would be wasted. */
+#define MOST_ROWS_THAT_FIT 65536
+
 static rap_status set_page_size(rap_query *query) {
     if (query->limit > RAP_PAGE_MAX_ROWS) {
         return rap_status_with_hint(
@@ -19,7 +22,8 @@ static rap_status set_page_size(rap_query *query) {
             "follow next_cursor, or call Stream");
     }
     bool is_paged = !query->sql && query->kind != RAP_QUERY_AGGREGATE;
-    if (is_paged && !query->limit) query->limit = RAP_PAGE_DEFAULT_ROWS;
+    if (!is_paged) return RAP_OK;
+    query->limit = query->limit ? RAP_MIN(query->limit, MOST_ROWS_THAT_FIT) : RAP_PAGE_DEFAULT_ROWS;
     return RAP_OK;
 }
 

@@ -1,0 +1,34 @@
+/* A query that has been checked against one version of its dataset. */
+#pragma once
+
+#include "lib/index/locate.h"
+#include "router/client.h"
+
+#define RAP_QUERY_MAX_COLUMNS 10000
+#define RAP_QUERY_MAX_AGGREGATES 256
+
+typedef struct {
+    const rap_query *query;
+    const rap_version *version;
+    size_t index;
+    const rap_path *key_paths;
+    size_t key_path_count;
+
+    /* Encoded, one for each of the query's. A key that no row can have has no bytes. */
+    const rap_bytes *keys;
+    rap_bytes from, to;
+
+    rap_filter filter;
+    const rap_aggregate *aggregates;
+    size_t aggregate_count;
+
+    const rap_path *order;   /* The order column, or NULL. */
+    const rap_field *output; /* The schema of the pages. */
+    const rap_field *fields; /* What is needed of each row to make them. */
+} rap_binding;
+
+/* Refuses a query that is past a limit. It needs no dataset, so it can come first. */
+RAP_MUST_USE rap_status rap_binding_check_limits(const rap_query *query);
+
+RAP_MUST_USE rap_status rap_binding_make(const rap_query *query, const rap_version *version,
+                                         rap_arena *arena, rap_binding *out);

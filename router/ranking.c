@@ -1,0 +1,243 @@
+#include "router/ranking.h"
+
+#include <math.h>
+
+void rap_ranking_clear(rap_ranking *ranking) {
+    rap_arena_free(&ranking->arena);
+    *ranking = (rap_ranking){.binding = ranking->binding};
+}
+
+/* ---- Order ---- */
+
+static uint64_t double_hint(double value) {
+    if (isnan(value)) return UINT64_MAX;
+    value += 0.0; /* Turns -0.0 into 0.0. */
+    uint64_t bits = rap_load_u64(&value);
+    return bits >> 63 ? ~bits : bits | (uint64_t)1 << 63;
+}
+
+/* Exact for values of 64 bits. Wider ones all get the same hint, and are compared in full. */
+static uint64_t order_hint(const rap_column *column, size_t row) {
+    switch (rap_field_slot(column->field)) {
+    case RAP_SLOT_INT64:
+        return (uint64_t)column->int64s[row] ^ (uint64_t)!column->field->is_unsigned << 63;
+    case RAP_SLOT_DOUBLE: return double_hint(column->doubles[row]);
+    default: return 0;
+    }
+}
+
+static rap_value order_value(const rap_ranking *ranking, const rap_ranked_row *row) {
+    return rap_column_value(ranking->order_columns[row->source.part], row->source.row);
+}
+
+static int compare_wide_values(const rap_ranking *ranking, const rap_ranked_row *a,
+                               const rap_ranked_row *b) {
+    const rap_path *order = ranking->binding->order;
+    if (!order || a->order_is_null || rap_slot_size(rap_field_slot(order->field)) == 8) return 0;
+    int result = rap_value_compare(order->field, order_value(ranking, a), order_value(ranking, b));
+    return ranking->binding->query->descending ? RAP_COMPARE(0, result) : result;
+}
+
+static int compare_rows(const void *a_pointer, const void *b_pointer, void *ranking) {
+    const rap_ranked_row *a = a_pointer, *b = b_pointer;
+    if (a->key_number != b->key_number) return RAP_COMPARE(a->key_number, b->key_number);
+    if (a->order_is_null != b->order_is_null) return a->order_is_null - b->order_is_null;
+    if (a->order_hint != b->order_hint) return RAP_COMPARE(a->order_hint, b->order_hint);
+    int result = compare_wide_values(ranking, a, b);
+    if (result) return result;
+    if (a->file_step != b->file_step) return RAP_COMPARE(a->file_step, b->file_step);
+    return RAP_COMPARE(a->step, b->step);
+}
+
+/* Rows mostly come in order, so each key's are checked before they are sorted. */
+static void sort_rows(rap_ranking *ranking) {
+    rap_ranked_row *rows = ranking->rows;
+    for (size_t first = 0, end; first < ranking->count; first = end) {
+        bool is_sorted = true;
+        for (end = first + 1;
+             end < ranking->count && rows[end].key_number == rows[first].key_number; end++) {
+            is_sorted = is_sorted && compare_rows(&rows[end - 1], &rows[end], ranking) < 0;
+        }
+        if (!is_sorted) qsort_r(rows + first, end - first, sizeof *rows, compare_rows, ranking);
+    }
+}
+
+/* ---- Positions ---- */
+
+static rap_position position_of(const rap_ranking *ranking, const rap_ranked_row *row,
+                                uint64_t step, rap_arena *arena) {
+    const rap_path *order = ranking->binding->order;
+    rap_order_class class = RAP_ORDER_ABSENT;
+    RAP_BUFFER(value);
+    if (order) class = row->order_is_null ? RAP_ORDER_NULL : RAP_ORDER_VALUE;
+    if (class == RAP_ORDER_VALUE) rap_key_put(&value, order->field, order_value(ranking, row));
+    return (rap_position){row->origin->key,
+                          rap_position_row(arena, ranking->binding->query->descending, class,
+                                           rap_buffer_bytes(&value), row->origin->path, step)};
+}
+
+rap_position rap_ranking_position_after(const rap_ranking *ranking, size_t row, rap_arena *arena) {
+    rap_position position =
+        position_of(ranking, &ranking->rows[row], ranking->rows[row].step + 1, arena);
+    position.key = rap_arena_copy(arena, position.key);
+    return position;
+}
+
+size_t rap_ranking_count_before(const rap_ranking *ranking, rap_position position) {
+    if (!position.key.size) return 0;
+    RAP_ARENA(scratch);
+    size_t low = 0, high = ranking->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const rap_ranked_row *row = &ranking->rows[middle];
+        if (rap_position_compare(position_of(ranking, row, row->step, &scratch), position) < 0) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+/* ---- Adding rows ---- */
+
+static void set_parts(rap_ranking *ranking, rap_column *parts, size_t count) {
+    const rap_path *order = ranking->binding->order;
+    ranking->parts = parts;
+    ranking->part_count = count;
+    if (!order) return;
+    ranking->order_columns = RAP_NEW_RAW(&ranking->arena, const rap_column *, count);
+    for (size_t i = 0; i < count; i++)
+        ranking->order_columns[i] = rap_path_column(order, &parts[i]);
+}
+
+static void make_room(rap_ranking *ranking, const rap_stretch *stretch) {
+    size_t part_count = ranking->part_count + stretch->part_count;
+    rap_column *parts = RAP_NEW_RAW(&ranking->arena, rap_column, part_count);
+    for (size_t i = 0; i < part_count; i++) {
+        parts[i] =
+            i < ranking->part_count ? ranking->parts[i] : stretch->parts[i - ranking->part_count];
+    }
+    set_parts(ranking, parts, part_count);
+
+    rap_ranked_row *rows =
+        RAP_NEW_RAW(&ranking->arena, rap_ranked_row, ranking->count + stretch->row_count);
+    if (ranking->count) memcpy(rows, ranking->rows, ranking->count * sizeof *rows);
+    ranking->rows = rows;
+}
+
+static const uint64_t *row_numbers(const rap_span *span, rap_arena *arena) {
+    if (span->numbers) return span->numbers;
+    uint64_t *numbers = RAP_NEW(arena, uint64_t, span->count);
+    rap_row_runs runs = span->located->slice.rows;
+    for (size_t run = 0, row = 0; run < runs.count; run++) {
+        for (uint64_t i = 0; i < runs.items[run].count && row < span->count; i++) {
+            numbers[row++] = runs.items[run].first + i;
+        }
+    }
+    return numbers;
+}
+
+/* Keys come in order, so a span's is that of the last row or a later one. */
+static uint32_t number_key(const rap_ranking *ranking, rap_bytes key) {
+    if (!ranking->count) return 0;
+    const rap_ranked_row *last = &ranking->rows[ranking->count - 1];
+    return last->key_number + !rap_bytes_equal(last->origin->key, key);
+}
+
+static void add_span(rap_ranking *ranking, const rap_span *span, uint32_t first_part) {
+    bool descending = ranking->binding->query->descending;
+    const rap_located *located = span->located;
+    rap_row_origin *origin = RAP_NEW_RAW(&ranking->arena, rap_row_origin, 1);
+    *origin = (rap_row_origin){located->start.key, located->path};
+    rap_ranked_row row = {.key_number = number_key(ranking, origin->key),
+                          .file_step = descending ? ~located->rank : located->rank,
+                          .source.part = first_part + span->part,
+                          .origin = origin};
+    const rap_column *order =
+        ranking->binding->order ? ranking->order_columns[row.source.part] : NULL;
+    const uint64_t *numbers = row_numbers(span, &ranking->arena);
+    for (uint32_t i = 0; i < span->count; i++) {
+        uint32_t place = descending ? span->count - 1 - i : i;
+        row.source.row = span->first + place;
+        row.step = rap_position_step(numbers[place], descending);
+        if (order) {
+            row.order_is_null = rap_column_is_null(order, row.source.row);
+            row.order_hint = row.order_is_null ? 0 : order_hint(order, row.source.row);
+            if (descending) row.order_hint = ~row.order_hint;
+        }
+        ranking->rows[ranking->count++] = row;
+    }
+}
+
+bool rap_ranking_add(rap_ranking *ranking, const rap_stretch *stretch, rap_position first_row,
+                     size_t limit) {
+    uint32_t first_part = (uint32_t)ranking->part_count;
+    make_room(ranking, stretch);
+    for (size_t i = 0; i < stretch->span_count; i++) {
+        if (stretch->spans[i].count) add_span(ranking, &stretch->spans[i], first_part);
+    }
+    sort_rows(ranking);
+
+    size_t passed = rap_ranking_count_before(ranking, first_row);
+    size_t left = ranking->count - passed;
+    ranking->rows += passed;
+    ranking->count = RAP_MIN(left, limit);
+    return left > limit;
+}
+
+/* ---- Taking rows ---- */
+
+static bool is_one_run(const rap_ranked_row *rows, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        if (rows[i].source.part != rows[0].source.part ||
+            rows[i].source.row != rows[0].source.row + i) {
+            return false;
+        }
+    }
+    return true;
+}
+
+rap_column rap_ranking_rows(rap_ranking *ranking, size_t count) {
+    rap_arena *arena = &ranking->arena;
+    const rap_ranked_row *rows = ranking->rows;
+    if (!count) return rap_column_new(arena, ranking->binding->fields, 0);
+    if (is_one_run(rows, count)) {
+        return rap_column_slice(arena, &ranking->parts[rows->source.part], rows->source.row, count);
+    }
+    rap_row_ref *sources = RAP_NEW_RAW(arena, rap_row_ref, count);
+    for (size_t i = 0; i < count; i++) sources[i] = rows[i].source;
+    return rap_column_gather(arena, ranking->binding->fields, ranking->parts, ranking->part_count,
+                             sources, count);
+}
+
+static const rap_row_origin *copy_origin(rap_arena *arena, const rap_row_origin *origin,
+                                         const rap_row_origin *previous_copy) {
+    rap_row_origin *copy = RAP_NEW_RAW(arena, rap_row_origin, 1);
+    bool has_same_key = previous_copy && rap_bytes_equal(previous_copy->key, origin->key);
+    copy->key = has_same_key ? previous_copy->key : rap_arena_copy(arena, origin->key);
+    copy->path = rap_arena_text(arena, rap_bytes_of_text(origin->path));
+    return copy;
+}
+
+size_t rap_ranking_compact(rap_ranking *ranking) {
+    rap_ranking fresh = {.binding = ranking->binding, .count = ranking->count};
+    rap_column gathered = rap_ranking_rows(ranking, ranking->count);
+    rap_column *part = RAP_NEW(&fresh.arena, rap_column, 1);
+    *part = rap_column_copy(&fresh.arena, &gathered);
+    set_parts(&fresh, part, 1);
+
+    fresh.rows = RAP_NEW_RAW(&fresh.arena, rap_ranked_row, fresh.count);
+    const rap_row_origin *copy = NULL;
+    for (size_t i = 0; i < fresh.count; i++) {
+        const rap_ranked_row *row = &ranking->rows[i];
+        if (!i || row->origin != row[-1].origin)
+            copy = copy_origin(&fresh.arena, row->origin, copy);
+        fresh.rows[i] = *row;
+        fresh.rows[i].source = (rap_row_ref){0, (uint32_t)i};
+        fresh.rows[i].origin = copy;
+    }
+    rap_ranking_clear(ranking);
+    *ranking = fresh;
+    return rap_column_size(part, 0, part->length);
+}

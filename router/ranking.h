@@ -1,0 +1,51 @@
+/* The earliest rows that a lookup has seen so far, in order. */
+#pragma once
+
+#include "router/walk.h"
+
+/* What rows of one key in one file share. */
+typedef struct {
+    rap_bytes key; /* As in a position. */
+    const char *path;
+} rap_row_origin;
+
+typedef struct {
+    uint32_t key_number; /* Ascends with the key's position. */
+    uint32_t file_step;  /* The file's rank, counted in the lookup's direction. */
+    uint64_t step;
+    uint64_t order_hint; /* Compares as the order values do, unless equal. */
+    bool order_is_null;
+    rap_row_ref source;
+    const rap_row_origin *origin;
+} rap_ranked_row;
+
+/* Starts as {.binding = ...}. */
+typedef struct {
+    const rap_binding *binding;
+    rap_arena arena;
+    rap_ranked_row *rows;
+    size_t count;
+    rap_column *parts;
+    const rap_column **order_columns; /* Of each part, if the dataset has one. */
+    size_t part_count;
+} rap_ranking;
+
+/* Forgets every row. */
+void rap_ranking_clear(rap_ranking *ranking);
+
+/* Adds the rows of a stretch, which is in the ranking's arena, that are not before `first_row`.
+ * Then it keeps the first `limit`, and returns whether that left any out. */
+bool rap_ranking_add(rap_ranking *ranking, const rap_stretch *stretch, rap_position first_row,
+                     size_t limit);
+
+/* How many rows are before `position`. */
+size_t rap_ranking_count_before(const rap_ranking *ranking, rap_position position);
+
+/* The least position after a row's. */
+rap_position rap_ranking_position_after(const rap_ranking *ranking, size_t row, rap_arena *arena);
+
+/* The first `count` rows, in the binding's `fields` and the ranking's arena. */
+rap_column rap_ranking_rows(rap_ranking *ranking, size_t count);
+
+/* Frees all that its rows do not need, and returns the memory that their values take. */
+size_t rap_ranking_compact(rap_ranking *ranking);

@@ -1,0 +1,286 @@
+#include "shard/plan/collect.h"
+
+#include "shard/plan/judge.h"
+
+/* Past either, the later half of the candidates is left for another call. */
+#define MAX_CANDIDATES 131072
+#define MAX_CANDIDATE_BYTES ((size_t)32 << 20)
+
+/* A walk that finds little still ends after this many entries, so that one call stays short. */
+#define MAX_VISITS 1000000
+
+typedef struct {
+    rap_plan *plan;
+    rap_candidates *out;
+    RAP_VECTOR(rap_candidate) kept; /* On the heap. */
+    rap_arena storage;              /* Of their entries and positions. */
+    rap_arena scratch;              /* Of one visit. */
+    size_t kept_bytes;
+    rap_stored_bounds *bounds;
+
+    bool has_key;
+    size_t key_index;
+    rap_bytes key, key_position;
+    size_t key_bytes;
+
+    uint64_t visits, rows, expected;
+} collector;
+
+static void free_collector(collector *self) {
+    free(self->kept.items);
+    rap_arena_free(&self->storage);
+    rap_arena_free(&self->scratch);
+}
+
+static void lower_ceiling(collector *self, rap_position ceiling) {
+    if (!self->out->is_complete && rap_position_compare(ceiling, self->out->ceiling) >= 0) return;
+    self->out->is_complete = false;
+    self->out->ceiling = rap_position_copy(self->plan->arena, ceiling);
+}
+
+/* ---- Where an entry's rows lie in the order ---- */
+
+static rap_position position_in(collector *self, const rap_candidate *entry, rap_order_class order,
+                                rap_bytes value, uint64_t step) {
+    const rap_plan *plan = self->plan;
+    return (rap_position){self->key_position,
+                          rap_position_row(&self->scratch, plan->request->descending, order, value,
+                                           rap_plan_file(plan, entry->rank)->path, step)};
+}
+
+/* A head tells an entry's first row but not its last, so one of the two steps is loose. */
+static void place(collector *self, rap_candidate *entry) {
+    bool descending = self->plan->request->descending;
+    uint64_t first_step = rap_position_step(entry->head.first_row, descending);
+    rap_order_class start_class = RAP_ORDER_ABSENT, end_class = RAP_ORDER_ABSENT;
+    rap_bytes start = {0}, end = {0};
+    if (self->plan->is_ordered) {
+        rap_stored_bounds bounds = self->bounds[0];
+        start = descending ? bounds.max : bounds.min;
+        end = descending ? bounds.min : bounds.max;
+        start_class = start.size ? RAP_ORDER_VALUE : RAP_ORDER_LOWEST;
+        end_class = end.size ? RAP_ORDER_VALUE : RAP_ORDER_NULL;
+        if (bounds.null_count >= entry->head.row_count) {
+            start_class = end_class = RAP_ORDER_NULL;
+        } else {
+            entry->late_rows = bounds.null_count;
+        }
+    }
+    entry->start = position_in(self, entry, start_class, start, descending ? 0 : first_step);
+    entry->end = position_in(self, entry, end_class, end, descending ? first_step : UINT64_MAX);
+}
+
+static rap_status tighten(collector *self, rap_candidate *entry) {
+    bool descending = self->plan->request->descending;
+    uint64_t last = entry->head.first_row;
+    if (entry->head.row_count > 1) {
+        rap_row_runs rows;
+        RAP_TRY(rap_entry_expand(&entry->head, &self->scratch, &rows, NULL));
+        last = rows.items[rows.count - 1].first + rows.items[rows.count - 1].count - 1;
+    }
+    rap_position_set_step(descending ? entry->start.row : entry->end.row,
+                          rap_position_step(last, descending));
+    return RAP_OK;
+}
+
+static rap_status is_before_cursor(collector *self, rap_candidate *entry, bool *out) {
+    rap_position cursor = self->plan->first_row;
+    uint64_t step;
+    if (!self->plan->request->descending && rap_position_same_but_step(entry->end, cursor, &step)) {
+        RAP_TRY(tighten(self, entry));
+    }
+    rap_position last = entry->end;
+    if (entry->late_rows) {
+        last = position_in(self, entry, RAP_ORDER_NULL, (rap_bytes){0}, UINT64_MAX);
+    }
+    *out = rap_position_compare(last, cursor) < 0;
+    return RAP_OK;
+}
+
+static bool is_past_ceiling(const collector *self, const rap_candidate *entry) {
+    return !self->out->is_complete && rap_position_compare(entry->start, self->out->ceiling) >= 0;
+}
+
+/* ---- Keeping candidates ---- */
+
+static size_t size_of(const rap_candidate *entry) {
+    return entry->head.stored.size + entry->start.row.size + entry->end.row.size;
+}
+
+static rap_status move_to(rap_arena *storage, rap_candidate *entry) {
+    entry->start.row = rap_arena_copy(storage, entry->start.row);
+    entry->end.row = rap_arena_copy(storage, entry->end.row);
+    return rap_entry_parse(rap_arena_copy(storage, entry->head.stored), &entry->head);
+}
+
+static int compare_starts(const void *a, const void *b) {
+    return rap_position_compare(((const rap_candidate *)a)->start,
+                                ((const rap_candidate *)b)->start);
+}
+
+static void sort_kept(collector *self) {
+    rap_candidate *items = self->kept.items;
+    size_t sorted = 1;
+    while (sorted < self->kept.count && compare_starts(&items[sorted - 1], &items[sorted]) < 0) {
+        sorted++;
+    }
+    if (sorted < self->kept.count) rap_sort(items, self->kept.count, sizeof *items, compare_starts);
+}
+
+static rap_status drop_later_half(collector *self) {
+    sort_kept(self);
+    RAP_ARENA(old_storage);
+    rap_arena_adopt(&old_storage, &self->storage);
+    size_t count = 0;
+    self->kept_bytes = 0;
+    while (count < self->kept.count && count < MAX_CANDIDATES / 2 &&
+           self->kept_bytes < MAX_CANDIDATE_BYTES / 2) {
+        self->kept_bytes += size_of(&self->kept.items[count]);
+        RAP_TRY(move_to(&self->storage, &self->kept.items[count++]));
+    }
+    if (count < self->kept.count) lower_ceiling(self, self->kept.items[count].start);
+    for (size_t i = count; i < self->kept.count; i++) {
+        rap_plan_note(self->plan, &self->kept.items[i], RAP_OUTCOME_PRUNED_BY_LIMIT, 0);
+    }
+    self->kept.count = count;
+    return RAP_OK;
+}
+
+static rap_status keep(collector *self, rap_candidate *entry) {
+    bool is_states = self->plan->has_states && entry->verdict == RAP_PASS_ALL;
+    entry->rows = is_states ? 0 : entry->head.row_count;
+    rap_plan_estimate(self->plan, entry);
+    self->rows += entry->rows;
+    self->expected += entry->expected;
+
+    RAP_TRY(move_to(&self->storage, entry));
+    *RAP_PUSH(NULL, &self->kept) = *entry;
+    self->kept_bytes += size_of(entry);
+    bool is_full = self->kept.count >= MAX_CANDIDATES || self->kept_bytes > MAX_CANDIDATE_BYTES;
+    return is_full ? drop_later_half(self) : RAP_OK;
+}
+
+static rap_status keep_if_in_reach(collector *self, rap_candidate *entry) {
+    place(self, entry);
+    bool is_passed;
+    RAP_TRY(is_before_cursor(self, entry, &is_passed));
+    if (is_passed) {
+        rap_plan_note(self->plan, entry, RAP_OUTCOME_PRUNED_BY_CURSOR, 0);
+        return RAP_OK;
+    }
+    /* The pieces of one file may differ in nothing but the step, and starts must be distinct. */
+    if (self->plan->request->descending && !is_past_ceiling(self, entry)) {
+        RAP_TRY(tighten(self, entry));
+    }
+    if (is_past_ceiling(self, entry)) {
+        rap_plan_note(self->plan, entry, RAP_OUTCOME_PRUNED_BY_LIMIT, 0);
+        return RAP_OK;
+    }
+    if (rap_position_compare(entry->start, self->plan->first_slice) < 0) return RAP_OK;
+    return keep(self, entry);
+}
+
+/* ---- The walk ---- */
+
+static bool has_enough(const collector *self) {
+    const rap_locate_request *request = self->plan->request;
+    return !self->out->is_complete || self->expected >= request->wanted_rows ||
+           self->rows >= request->max_rows || self->visits >= MAX_VISITS ||
+           self->key_bytes >= MAX_CANDIDATE_BYTES;
+}
+
+static void enter_key(collector *self, const rap_found_entry *found) {
+    const rap_locate_request *request = self->plan->request;
+    rap_arena *arena = self->plan->arena;
+    self->has_key = true;
+    self->key_index = found->key_index;
+    if (request->is_range) {
+        self->key = rap_arena_copy(arena, found->key);
+        self->key_position = rap_position_range_key(arena, found->key, request->descending);
+        self->key_bytes += 2 * found->key.size;
+    } else {
+        self->key = request->keys[found->key_index];
+        self->key_position = rap_position_batch_key(arena, request->key_indexes[found->key_index]);
+    }
+}
+
+static rap_status visit(void *state, const rap_found_entry *found, bool *stop) {
+    collector *self = state;
+    if (!self->has_key || found->key_index != self->key_index) {
+        *stop = self->has_key && has_enough(self);
+        enter_key(self, found);
+        if (*stop) {
+            self->out->saw_every_key = false;
+            lower_ceiling(self, (rap_position){.key = self->key_position});
+            return RAP_OK;
+        }
+    }
+    if (++self->visits % 256 == 0) {
+        RAP_TRY(rap_context_check(self->plan->context));
+        rap_arena_reset(&self->scratch);
+    }
+
+    rap_candidate entry = {.key = self->key,
+                           .rank = found->rank,
+                           .head = found->entry,
+                           .start.key = self->key_position};
+    rap_judgement judgement;
+    RAP_TRY(rap_entry_bounds(&entry.head, self->bounds, self->plan->bounds_count));
+    RAP_TRY(
+        rap_judge_entry(self->plan, &entry, self->bounds, NULL, &self->scratch, NULL, &judgement));
+    entry.verdict = judgement.verdict;
+    if (entry.verdict == RAP_PASS_NONE) {
+        rap_plan_note(self->plan, &entry, judgement.reason, judgement.condition);
+        return RAP_OK;
+    }
+    if (entry.verdict == RAP_PASS_ALL) self->out->passing_rows += entry.head.row_count;
+    if (entry.verdict == RAP_PASS_SOME) self->out->undecided_entries++;
+    return keep_if_in_reach(self, &entry);
+}
+
+/* The request's range, less the keys that are wholly behind. */
+static rap_key_range remaining_range(collector *self) {
+    const rap_plan *plan = self->plan;
+    rap_key_range range = {plan->request->from, plan->request->to, plan->request->descending};
+    rap_bytes reached = plan->first_row.key;
+    if (rap_bytes_compare(plan->first_slice.key, reached) > 0) reached = plan->first_slice.key;
+    if (!reached.size) return range;
+
+    self->out->saw_every_key = false;
+    RAP_BUFFER(bound);
+    rap_buffer_put_bytes(&bound, rap_position_range_key(plan->arena, reached, range.descending));
+    if (range.descending) rap_buffer_put_u8(&bound, 0);
+    rap_bytes key = rap_arena_copy(plan->arena, rap_buffer_bytes(&bound));
+    if (!range.descending && rap_bytes_compare(key, range.from) > 0) range.from = key;
+    if (range.descending && (!range.to.size || rap_bytes_compare(key, range.to) < 0)) {
+        range.to = key;
+    }
+    return range;
+}
+
+static rap_status walk(collector *self) {
+    const rap_plan *plan = self->plan;
+    const rap_locate_request *request = plan->request;
+    if (!request->is_range) {
+        return rap_view_visit_keys(plan->view, plan->context, request->index, request->keys,
+                                   request->key_count, visit, self);
+    }
+    rap_key_range range = remaining_range(self);
+    if (range.to.size && rap_bytes_compare(range.from, range.to) >= 0) return RAP_OK;
+    return rap_view_visit_range(plan->view, plan->context, request->index, range, visit, self);
+}
+
+rap_status rap_collect_candidates(rap_plan *plan, rap_candidates *out) {
+    *out = (rap_candidates){.is_complete = true, .saw_every_key = true};
+    RAP_CLEANUP(free_collector) collector self = {.plan = plan, .out = out};
+    self.bounds = RAP_NEW(plan->arena, rap_stored_bounds, plan->bounds_count);
+    RAP_TRY(walk(&self));
+
+    sort_kept(&self);
+    out->items = self.kept.items;
+    out->count = self.kept.count;
+    rap_arena_defer(plan->arena, free, self.kept.items);
+    self.kept.items = NULL;
+    rap_arena_adopt(plan->arena, &self.storage);
+    return RAP_OK;
+}

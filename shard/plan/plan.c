@@ -1,0 +1,109 @@
+#include "shard/plan/plan.h"
+
+#include "lib/rows/cast.h"
+
+static int find_path(const rap_path *paths, size_t count, const rap_path *wanted) {
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(paths[i].text, wanted->text) == 0 && paths[i].depth == wanted->depth) {
+            return (int)i;
+        }
+    }
+    return -1;
+}
+
+/* The columns that entries have bounds of: the order column, then the covered ones. */
+static rap_status resolve_bounded(const rap_version *version, rap_arena *arena,
+                                  const rap_path **paths, size_t *count) {
+    rap_names order = rap_locate_order_names(version), cover = version->dataset.cover;
+    *count = order.count + cover.count;
+    const char **names = RAP_NEW(arena, const char *, *count);
+    if (order.count) names[0] = order.items[0];
+    for (size_t i = 0; i < cover.count; i++) names[order.count + i] = cover.items[i];
+    return rap_locate_paths(version, (rap_names){names, *count}, arena, paths);
+}
+
+static void find_sources(rap_plan *plan, const rap_path *bounded, size_t bounded_count) {
+    rap_filter filter = plan->request->filter;
+    rap_condition_source *sources = RAP_NEW(plan->arena, rap_condition_source, filter.count);
+    for (size_t i = 0; i < filter.count; i++) {
+        const rap_path *path = &filter.items[i].path;
+        sources[i] = (rap_condition_source){
+            .key_part = find_path(plan->key_paths, plan->key_path_count, path),
+            .bounds_slot = find_path(bounded, bounded_count, path),
+            .is_covered = plan->covered && rap_path_field(path, plan->covered),
+        };
+        plan->bounds_count = RAP_MAX(plan->bounds_count, (size_t)(sources[i].bounds_slot + 1));
+    }
+    plan->sources = sources;
+}
+
+rap_status rap_plan_start(const rap_view *view, const rap_context *context,
+                          const rap_locate_request *request, rap_arena *arena, rap_plan *out) {
+    const rap_version *version = view->version;
+    rap_names key_names = rap_locate_key_names(version, request->index);
+    bool is_ordered = version->dataset.order_by != NULL;
+    *out = (rap_plan){.request = request,
+                      .context = context,
+                      .view = view,
+                      .arena = arena,
+                      .key_path_count = key_names.count,
+                      .is_ordered = is_ordered,
+                      .bounds_count = is_ordered,
+                      .cuts_slices = !is_ordered && !request->aggregate_count,
+                      .first_row = request->first_row,
+                      .first_slice = request->first_slice};
+    if (out->cuts_slices) {
+        if (rap_position_compare(out->first_slice, out->first_row) > 0) {
+            out->first_row = out->first_slice;
+        }
+        out->first_slice = (rap_position){0};
+    }
+    RAP_TRY(rap_locate_paths(version, key_names, arena, &out->key_paths));
+
+    const rap_path *bounded;
+    size_t bounded_count;
+    RAP_TRY(resolve_bounded(version, arena, &bounded, &bounded_count));
+    if (version->dataset.cover.count)
+        out->covered = rap_path_project(arena, bounded, bounded_count);
+    find_sources(out, bounded, bounded_count);
+    return RAP_OK;
+}
+
+void rap_plan_estimate(const rap_plan *plan, rap_candidate *candidate) {
+    bool straddles_cursor = rap_position_compare(candidate->start, plan->first_row) < 0;
+    uint64_t rows = candidate->rows - RAP_MIN(candidate->rows, candidate->late_rows);
+    if (candidate->verdict != RAP_PASS_ALL) rows /= RAP_PLAN_SELECTIVITY;
+    candidate->expected = straddles_cursor ? 0 : rows;
+}
+
+void rap_plan_note(rap_plan *plan, const rap_candidate *candidate, rap_outcome outcome,
+                   size_t condition) {
+    if (!plan->request->explain || plan->notes.count == RAP_LOCATE_MAX_NOTES) return;
+    *RAP_PUSH(plan->arena, &plan->notes) = (rap_locate_note){
+        .key = candidate->start.key,
+        .path = rap_plan_file(plan, candidate->rank)->path,
+        .piece = candidate->head.piece,
+        .row_count = candidate->head.row_count,
+        .outcome = outcome,
+        .condition = (uint32_t)condition,
+    };
+}
+
+rap_status rap_plan_key_value(const rap_plan *plan, rap_bytes key, size_t part, rap_arena *arena,
+                              rap_value *out) {
+    rap_reader reader = rap_reader_of(key);
+    for (size_t i = 0; i <= part; i++) {
+        RAP_TRY(rap_key_read(&reader, plan->key_paths[i].field, arena, out));
+    }
+    return RAP_OK;
+}
+
+rap_status rap_plan_constant(const rap_file *file, const rap_field *field, rap_arena *arena,
+                             bool *found, rap_value *out) {
+    const rap_column *constants = file->constants;
+    const rap_field *match = constants ? rap_field_match(constants->field, field, 0) : NULL;
+    *found = match && !rap_field_is_nested(match) && !rap_field_is_nested(field);
+    if (!*found) return RAP_OK;
+    const rap_column *column = &constants->children[match - constants->field->children];
+    return rap_value_cast(arena, match, rap_column_value(column, 0), field, out);
+}

@@ -1,0 +1,80 @@
+/* What the steps of one call of locate share.
+ *
+ *   collect   walks the keys' entries, and keeps those that the heads cannot rule out
+ *   refine    with a file's record, narrows an entry to the rows that may be wanted
+ *   planner   refines as few candidates as fill the request, and makes the reply of them
+ */
+#pragma once
+
+#include "lib/index/locate.h"
+#include "shard/entry_store.h"
+
+/* Where the index may know a condition's column. Each place is -1 if there is none. */
+typedef struct {
+    int key_part;
+    int bounds_slot;
+    bool is_covered;
+} rap_condition_source;
+
+typedef struct {
+    const rap_locate_request *request;
+    const rap_context *context;
+    const rap_view *view;
+    rap_arena *arena;
+
+    const rap_path *key_paths;
+    size_t key_path_count;
+    bool is_ordered;
+    const rap_field *covered; /* The projection that entries hold values of, or NULL. */
+    size_t bounds_count;      /* Of an entry's bounds, those that this plan looks at. */
+    const rap_condition_source *sources;
+
+    /* With no order column, slices do not overlap, so they can be cut at any row. */
+    bool cuts_slices;
+    rap_position first_row, first_slice;
+
+    bool has_states; /* Whether entries' stored aggregates can answer the request's. */
+
+    RAP_VECTOR(rap_locate_note) notes;
+} rap_plan;
+
+RAP_MUST_USE rap_status rap_plan_start(const rap_view *view, const rap_context *context,
+                                       const rap_locate_request *request, rap_arena *arena,
+                                       rap_plan *out);
+
+/* An entry that may hold wanted rows. */
+typedef struct {
+    rap_bytes key; /* Encoded. */
+    uint32_t rank;
+    rap_entry_head head;
+    rap_verdict verdict;
+
+    rap_position start;
+    rap_position end;   /* Its rows are no later, but for the `late_rows`. */
+    uint64_t late_rows; /* Those with a null in the order column, if others have a value. */
+    uint64_t rows;      /* How many would be fetched. */
+    uint64_t expected;  /* A low guess of the wanted ones up to `end`. */
+    struct rap_refinement *refinement; /* NULL until it is refined. */
+} rap_candidate;
+
+static inline const rap_file *rap_plan_file(const rap_plan *plan, uint32_t rank) {
+    return plan->view->snapshot.files[rank].file;
+}
+
+/* Sets `expected` from the rest. */
+void rap_plan_estimate(const rap_plan *plan, rap_candidate *candidate);
+
+/* Tells an explanation what became of an entry. */
+void rap_plan_note(rap_plan *plan, const rap_candidate *candidate, rap_outcome outcome,
+                   size_t condition);
+
+/* The part of an encoded key that is in the column key_paths[part]. */
+RAP_MUST_USE rap_status rap_plan_key_value(const rap_plan *plan, rap_bytes key, size_t part,
+                                           rap_arena *arena, rap_value *out);
+
+/* Whether all rows of `file` have one value in the top-level `field`, which it then gives. */
+RAP_MUST_USE rap_status rap_plan_constant(const rap_file *file, const rap_field *field,
+                                          rap_arena *arena, bool *found, rap_value *out);
+
+/* A filter that leaves a slice undecided is guessed to pass one row in this many. */
+#define RAP_PLAN_SELECTIVITY 4

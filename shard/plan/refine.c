@@ -1,0 +1,267 @@
+#include "shard/plan/refine.h"
+
+#include "lib/rows/cast.h"
+#include "lib/rows/pack.h"
+
+static rap_status load_covered(rap_plan *plan, const rap_candidate *candidate) {
+    rap_refinement *self = candidate->refinement;
+    if (self->covered.field) return RAP_OK;
+    rap_column stored;
+    if (self->record->covered_schema) {
+        rap_reader reader = rap_reader_of(candidate->head.covered);
+        RAP_TRY(rap_column_unpack(plan->arena, self->record->covered_schema, &reader, &stored));
+    } else {
+        stored = rap_column_new(plan->arena, rap_field_struct(plan->arena, NULL, 0),
+                                candidate->head.row_count);
+    }
+    if (stored.length != candidate->head.row_count) {
+        return rap_fail(RAP_DATA_LOSS, "an entry of %s has the wrong number of covered values",
+                        self->record->file.path);
+    }
+    return rap_column_cast(plan->arena, &stored, plan->covered, &self->covered);
+}
+
+static void list_chosen(rap_plan *plan, const rap_candidate *candidate) {
+    rap_refinement *self = candidate->refinement;
+    if (self->chosen) return;
+    self->chosen = RAP_NEW_RAW(plan->arena, uint32_t, candidate->rows);
+    for (uint32_t i = 0; i < candidate->rows; i++) self->chosen[i] = i;
+}
+
+static rap_status apply_covered_condition(rap_plan *plan, rap_candidate *candidate, size_t index) {
+    rap_refinement *self = candidate->refinement;
+    const rap_condition *condition = &plan->request->filter.items[index];
+    RAP_TRY(load_covered(plan, candidate));
+    uint8_t *keep = RAP_NEW_RAW(plan->arena, uint8_t, self->covered.length);
+    memset(keep, 1, self->covered.length);
+    rap_condition_apply(condition, rap_path_column(&condition->path, &self->covered), keep);
+
+    list_chosen(plan, candidate);
+    size_t count = 0;
+    for (size_t i = 0; i < candidate->rows; i++) {
+        if (keep[self->chosen[i]]) self->chosen[count++] = self->chosen[i];
+    }
+    candidate->rows = count;
+    self->undecided[index] = false;
+    return RAP_OK;
+}
+
+static rap_status apply_covered_conditions(rap_plan *plan, rap_candidate *candidate) {
+    rap_refinement *self = candidate->refinement;
+    self->judgement.verdict = RAP_PASS_ALL;
+    for (size_t i = 0; i < plan->request->filter.count; i++) {
+        if (!self->undecided[i]) continue;
+        if (!plan->sources[i].is_covered) {
+            self->judgement.verdict = RAP_PASS_SOME;
+            continue;
+        }
+        RAP_TRY(apply_covered_condition(plan, candidate, i));
+        if (candidate->rows) continue;
+        self->judgement = (rap_judgement){RAP_PASS_NONE, RAP_OUTCOME_PRUNED_BY_COVERED_VALUES, i};
+        break;
+    }
+    return RAP_OK;
+}
+
+/* How many of `rows` are numbered below `number`. */
+static uint64_t count_below(rap_row_runs rows, uint64_t number) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < rows.count && rows.items[i].first < number; i++) {
+        count += RAP_MIN(rows.items[i].count, number - rows.items[i].first);
+    }
+    return count;
+}
+
+static uint64_t number_at(rap_row_runs rows, uint64_t place) {
+    const rap_row_run *run = rows.items;
+    for (; place >= run->count; run++) place -= run->count;
+    return run->first + place;
+}
+
+/* Leaves out the rows before the cursor, if it is inside the candidate. */
+static void skip_to_cursor(rap_plan *plan, rap_candidate *candidate) {
+    uint64_t step;
+    if (rap_position_compare(candidate->start, plan->first_row) >= 0 ||
+        !rap_position_same_but_step(candidate->start, plan->first_row, &step)) {
+        return;
+    }
+    rap_refinement *self = candidate->refinement;
+    bool descending = plan->request->descending;
+    uint64_t place = count_below(self->rows, rap_position_step(step, descending) + descending);
+    list_chosen(plan, candidate);
+    size_t below = 0;
+    while (below < candidate->rows && self->chosen[below] < place) below++;
+
+    if (!descending) self->chosen += below;
+    candidate->rows = descending ? below : candidate->rows - below;
+    rap_position_set_step(candidate->start.row, step);
+    if (!candidate->rows) self->judgement.reason = RAP_OUTCOME_PRUNED_BY_CURSOR;
+}
+
+static rap_status judge_with_record(rap_plan *plan, rap_candidate *candidate) {
+    rap_refinement *self = candidate->refinement;
+    self->undecided = RAP_NEW(plan->arena, uint8_t, plan->request->filter.count);
+    self->judgement.verdict = RAP_PASS_ALL;
+    if (candidate->verdict == RAP_PASS_ALL) return RAP_OK;
+
+    rap_stored_bounds *bounds = RAP_NEW(plan->arena, rap_stored_bounds, plan->bounds_count);
+    RAP_TRY(rap_entry_bounds(&candidate->head, bounds, plan->bounds_count));
+    RAP_TRY(rap_judge_entry(plan, candidate, bounds, self->record, plan->arena, self->undecided,
+                            &self->judgement));
+    if (self->judgement.verdict == RAP_PASS_NONE) candidate->rows = 0;
+    return self->judgement.verdict == RAP_PASS_SOME ? apply_covered_conditions(plan, candidate)
+                                                    : RAP_OK;
+}
+
+rap_status rap_refine(rap_plan *plan, rap_candidate *candidate, const rap_file_record *record) {
+    rap_refinement *self = candidate->refinement = RAP_NEW(plan->arena, rap_refinement, 1);
+    self->record = record;
+    candidate->rows = candidate->head.row_count;
+    RAP_TRY(judge_with_record(plan, candidate));
+    candidate->verdict = self->judgement.verdict;
+    self->passing_rows = candidate->rows;
+
+    bool is_whole =
+        candidate->verdict == RAP_PASS_ALL && candidate->rows == candidate->head.row_count;
+    if (plan->has_states && is_whole) {
+        self->judgement.reason = RAP_OUTCOME_COVERED;
+        candidate->rows = 0;
+    }
+    if (candidate->rows) {
+        RAP_TRY(rap_entry_expand(&candidate->head, plan->arena, &self->rows, &self->records));
+        const rap_row_run *last = &self->rows.items[self->rows.count - 1];
+        if (!plan->request->descending) {
+            rap_position_set_step(candidate->end.row, last->first + last->count - 1);
+        }
+        if (plan->cuts_slices) skip_to_cursor(plan, candidate);
+    }
+    rap_plan_estimate(plan, candidate);
+    return RAP_OK;
+}
+
+rap_position rap_refine_cut(rap_plan *plan, rap_candidate *candidate, uint64_t count) {
+    rap_refinement *self = candidate->refinement;
+    bool descending = plan->request->descending;
+    list_chosen(plan, candidate);
+    uint64_t next = self->chosen[descending ? candidate->rows - count - 1 : count];
+    if (descending) self->chosen += candidate->rows - count;
+    candidate->rows = count;
+    rap_plan_estimate(plan, candidate);
+
+    rap_position position = rap_position_copy(plan->arena, candidate->start);
+    rap_position_set_step(position.row, rap_position_step(number_at(self->rows, next), descending));
+    return position;
+}
+
+static rap_row_runs chosen_rows(rap_plan *plan, const rap_candidate *candidate) {
+    const rap_refinement *self = candidate->refinement;
+    if (!self->chosen) return self->rows;
+    rap_row_run_list list = {0};
+    const rap_row_run *run = self->rows.items;
+    uint64_t run_place = 0;
+    for (size_t i = 0; i < candidate->rows; i++) {
+        for (; self->chosen[i] >= run_place + run->count; run++) run_place += run->count;
+        rap_row_runs_add(plan->arena, &list, run->first + (self->chosen[i] - run_place), 1);
+    }
+    return rap_row_runs_of(&list);
+}
+
+/* ---- Values that the index holds ---- */
+
+/* Whether `field` is the column of `path`, or structs around that column alone. */
+static bool is_only(const rap_field *field, const rap_path *path) {
+    for (size_t i = 0; strcmp(field->name, path->steps[i]->name) == 0; i++) {
+        if (i + 1 == path->depth) return true;
+        if (field->child_count != 1) return false;
+        field = field->children;
+    }
+    return false;
+}
+
+static rap_column repeat_inside(rap_arena *arena, const rap_field *field, rap_value value,
+                                size_t length) {
+    if (field->kind != RAP_KIND_STRUCT) return rap_column_constant(arena, field, value, length);
+    rap_column *child = RAP_NEW(arena, rap_column, 1);
+    *child = repeat_inside(arena, field->children, value, length);
+    return (rap_column){.field = field, .length = length, .children = child};
+}
+
+/* A float key does not tell 0.0 from -0.0. */
+static int find_key_part(const rap_plan *plan, const rap_field *field) {
+    for (size_t i = 0; i < plan->key_path_count; i++) {
+        const rap_path *path = &plan->key_paths[i];
+        if (path->field->kind != RAP_KIND_FLOAT && is_only(field, path)) return (int)i;
+    }
+    return -1;
+}
+
+static const rap_field *find_covered(const rap_plan *plan, const rap_field *field) {
+    const rap_field *match = plan->covered ? rap_field_match(plan->covered, field, 0) : NULL;
+    if (!match || field->kind != RAP_KIND_STRUCT) return match;
+    return rap_schema_within(field, match) ? match : NULL;
+}
+
+static bool has_constant(const rap_file *file, const rap_field *field) {
+    return file->constants && !rap_field_is_nested(field) &&
+           rap_field_match(file->constants->field, field, 0);
+}
+
+static bool index_has_fields(const rap_plan *plan, const rap_file *file) {
+    const rap_field *fields = plan->request->fields;
+    for (const rap_field *field = fields->children; field < fields->children + fields->child_count;
+         field++) {
+        if (find_key_part(plan, field) < 0 && !has_constant(file, field) &&
+            !find_covered(plan, field)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static rap_status make_column(rap_plan *plan, const rap_candidate *candidate,
+                              const rap_field *field, rap_column *out) {
+    const rap_refinement *self = candidate->refinement;
+    int key_part = find_key_part(plan, field);
+    bool is_single = key_part >= 0;
+    rap_value value;
+    if (is_single) {
+        RAP_TRY(rap_plan_key_value(plan, candidate->key, (size_t)key_part, plan->arena, &value));
+    } else {
+        RAP_TRY(rap_plan_constant(&self->record->file, field, plan->arena, &is_single, &value));
+    }
+    if (is_single) {
+        *out = repeat_inside(plan->arena, field, value, candidate->rows);
+        return RAP_OK;
+    }
+    const rap_field *covered = find_covered(plan, field);
+    if (!covered) return rap_fail(RAP_DATA_LOSS, "a partition value has the wrong type");
+    RAP_TRY(load_covered(plan, candidate));
+    RAP_TRY(rap_column_cast(plan->arena, &self->covered.children[covered - plan->covered->children],
+                            field, out));
+    if (self->chosen) *out = rap_column_take(plan->arena, out, self->chosen, candidate->rows);
+    return RAP_OK;
+}
+
+rap_status rap_refine_locate(rap_plan *plan, const rap_candidate *candidate, rap_located *out) {
+    const rap_refinement *self = candidate->refinement;
+    *out = (rap_located){
+        .kind = RAP_LOCATED_SLICE,
+        .start = candidate->start,
+        .expected_rows = candidate->expected,
+        .path = self->record->file.path,
+        .rank = candidate->rank,
+        .slice = {self->record, candidate->key, chosen_rows(plan, candidate), self->records},
+    };
+    if (candidate->verdict != RAP_PASS_ALL || !index_has_fields(plan, &self->record->file)) {
+        return RAP_OK;
+    }
+    const rap_field *fields = plan->request->fields;
+    out->kind = RAP_LOCATED_VALUES;
+    out->values = (rap_column){.field = fields,
+                               .length = candidate->rows,
+                               .children = RAP_NEW(plan->arena, rap_column, fields->child_count)};
+    for (size_t i = 0; i < fields->child_count; i++) {
+        RAP_TRY(make_column(plan, candidate, &fields->children[i], &out->values.children[i]));
+    }
+    return RAP_OK;
+}

@@ -1,0 +1,247 @@
+#include "shard/planner.h"
+
+#include "lib/base/metrics.h"
+#include "shard/plan/collect.h"
+#include "shard/plan/refine.h"
+#include "shard/plan/states.h"
+
+RAP_HISTOGRAM(locate_time, "rap_locate_seconds", "Time that a shard took to locate rows.");
+
+/* ---- How many candidates a reply needs ---- */
+
+/* A binary heap of candidates, the earliest end first. */
+typedef struct {
+    const rap_candidate **items;
+    size_t count;
+} end_heap;
+
+static bool ends_first(const rap_candidate *a, const rap_candidate *b) {
+    return rap_position_compare(a->end, b->end) < 0;
+}
+
+static void heap_push(end_heap *heap, const rap_candidate *candidate) {
+    size_t at = heap->count++;
+    for (; at && ends_first(candidate, heap->items[(at - 1) / 2]); at = (at - 1) / 2) {
+        heap->items[at] = heap->items[(at - 1) / 2];
+    }
+    heap->items[at] = candidate;
+}
+
+static void heap_pop(end_heap *heap) {
+    const rap_candidate *last = heap->items[--heap->count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
+        if (child + 1 < heap->count && ends_first(heap->items[child + 1], heap->items[child])) {
+            child++;
+        }
+        if (!ends_first(heap->items[child], last)) break;
+        heap->items[at] = heap->items[child];
+    }
+    heap->items[at] = last;
+}
+
+static bool all_are_needed(const rap_locate_request *request, const rap_candidates *candidates) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < candidates->count; i++) rows += candidates->items[i].rows;
+    return rows < RAP_MIN(request->wanted_rows, request->max_rows);
+}
+
+/* The fewest that put the wanted rows before the start of the next. A candidate's rows count only
+ * once it has ended, since until then the next may hold earlier ones. */
+static size_t count_needed(const rap_plan *plan, const rap_candidates *candidates) {
+    const rap_locate_request *request = plan->request;
+    if (all_are_needed(request, candidates)) return candidates->count;
+    end_heap open = {RAP_NEW_RAW(plan->arena, const rap_candidate *, candidates->count), 0};
+    uint64_t rows = 0, settled = 0;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const rap_candidate *next = &candidates->items[i];
+        while (open.count &&
+               (!plan->is_ordered || rap_position_compare(open.items[0]->end, next->start) < 0)) {
+            settled += open.items[0]->expected;
+            heap_pop(&open);
+        }
+        if (settled >= request->wanted_rows || rows >= request->max_rows) return i;
+        rows += next->rows;
+        heap_push(&open, next);
+    }
+    return candidates->count;
+}
+
+static rap_status refine_range(rap_plan *plan, rap_candidates *candidates, size_t first,
+                               size_t end) {
+    size_t count = end - first;
+    uint32_t *ranks = RAP_NEW_RAW(plan->arena, uint32_t, count);
+    const rap_file_record **records = RAP_NEW(plan->arena, const rap_file_record *, count);
+    for (size_t i = 0; i < count; i++) ranks[i] = candidates->items[first + i].rank;
+    RAP_TRY(rap_view_load_records(plan->view, plan->context, ranks, count, plan->arena, records));
+
+    for (size_t i = 0; i < count; i++) {
+        rap_candidate *candidate = &candidates->items[first + i];
+        bool was_undecided = candidate->verdict == RAP_PASS_SOME;
+        RAP_TRY(rap_refine(plan, candidate, records[i]));
+        if (was_undecided && candidate->verdict != RAP_PASS_SOME) {
+            candidates->passing_rows += candidate->refinement->passing_rows;
+            candidates->undecided_entries--;
+        }
+    }
+    return RAP_OK;
+}
+
+/* Refining can show that a candidate has fewer rows than it seemed to, and then more are needed.
+ * Each turn at least doubles those that are refined, so there are few turns. */
+static rap_status pick(rap_plan *plan, rap_candidates *candidates, size_t *picked) {
+    size_t refined = 0;
+    while ((*picked = count_needed(plan, candidates)) > refined) {
+        size_t end = RAP_MIN(RAP_MAX(*picked, 2 * refined), candidates->count);
+        RAP_TRY(rap_context_check(plan->context));
+        RAP_TRY(refine_range(plan, candidates, refined, end));
+        refined = end;
+    }
+    return RAP_OK;
+}
+
+/* ---- The reply ---- */
+
+static void cut_last(rap_plan *plan, rap_candidates *candidates, size_t picked,
+                     rap_locate_reply *out) {
+    uint64_t expected = 0, rows = 0;
+    for (size_t i = 0; i + 1 < picked; i++) {
+        expected += candidates->items[i].expected;
+        rows += candidates->items[i].rows;
+    }
+    rap_candidate *last = &candidates->items[picked - 1];
+    uint64_t room = RAP_MIN(plan->request->wanted_rows - expected, last->rows);
+    if (last->verdict != RAP_PASS_ALL) room *= RAP_PLAN_SELECTIVITY;
+    room = RAP_MIN(room, plan->request->max_rows - rows);
+    if (room >= last->rows) return;
+    out->is_complete = false;
+    out->frontier = rap_refine_cut(plan, last, room);
+}
+
+typedef struct {
+    rap_plan *plan;
+    rap_located *items;
+    size_t count;
+    uint8_t *undecided;
+    rap_states *states;
+    rap_located *open_states; /* The item that `states` are being added up for, or NULL. */
+} reply_maker;
+
+static void close_states(reply_maker *self) {
+    if (!self->open_states) return;
+    self->open_states->states = rap_states_take(self->states, self->plan->arena);
+    self->open_states = NULL;
+}
+
+static rap_status add_states(reply_maker *self, const rap_candidate *candidate) {
+    if (self->open_states && !rap_bytes_equal(self->open_states->start.key, candidate->start.key)) {
+        close_states(self);
+    }
+    if (!self->open_states) {
+        self->open_states = &self->items[self->count++];
+        *self->open_states = (rap_located){.kind = RAP_LOCATED_STATES, .start = candidate->start};
+    }
+    return rap_states_add(self->states, &candidate->head, candidate->refinement->record);
+}
+
+static rap_status add_candidate(reply_maker *self, const rap_candidate *candidate) {
+    rap_plan *plan = self->plan;
+    const rap_refinement *refinement = candidate->refinement;
+    if (!candidate->rows) {
+        rap_judgement why = refinement->judgement;
+        rap_plan_note(plan, candidate, why.reason, why.condition);
+        return why.reason == RAP_OUTCOME_COVERED ? add_states(self, candidate) : RAP_OK;
+    }
+    rap_located *item = &self->items[self->count++];
+    RAP_TRY(rap_refine_locate(plan, candidate, item));
+    rap_plan_note(plan, candidate,
+                  item->kind == RAP_LOCATED_SLICE ? RAP_OUTCOME_READ : RAP_OUTCOME_COVERED, 0);
+    for (size_t i = 0; i < plan->request->filter.count; i++) {
+        self->undecided[i] |= refinement->undecided[i];
+    }
+    return RAP_OK;
+}
+
+static rap_status make_reply(rap_plan *plan, rap_states *states, rap_candidates *candidates,
+                             size_t picked, rap_locate_reply *out) {
+    bool has_all = picked == candidates->count;
+    *out = (rap_locate_reply){
+        .is_complete = has_all && candidates->is_complete,
+        .frontier = has_all ? candidates->ceiling : candidates->items[picked].start,
+        .has_total = candidates->saw_every_key && !candidates->undecided_entries,
+        .total_rows = candidates->passing_rows,
+    };
+    if (plan->cuts_slices && picked) cut_last(plan, candidates, picked, out);
+
+    reply_maker maker = {.plan = plan,
+                         .items = RAP_NEW_RAW(plan->arena, rap_located, picked),
+                         .undecided = RAP_NEW(plan->arena, uint8_t, plan->request->filter.count),
+                         .states = states};
+    for (size_t i = 0; i < picked; i++) RAP_TRY(add_candidate(&maker, &candidates->items[i]));
+    close_states(&maker);
+    for (size_t i = picked; i < candidates->count; i++) {
+        rap_plan_note(plan, &candidates->items[i], RAP_OUTCOME_PRUNED_BY_LIMIT, 0);
+    }
+    out->items = maker.items;
+    out->count = maker.count;
+    out->undecided = maker.undecided;
+    out->notes = plan->notes.items;
+    out->note_count = plan->notes.count;
+    return RAP_OK;
+}
+
+/* ---- The interface ---- */
+
+static rap_status open_view(rap_entry_store *store, const rap_context *context,
+                            const rap_locate_request *request, rap_arena *arena,
+                            const rap_view **out) {
+    const rap_version *version = request->version;
+    RAP_TRY(rap_entry_store_view(store, context, version->name, version->number, arena, out));
+    if (!rap_uuid_equal((*out)->version->uuid, version->uuid)) {
+        return rap_status_with_hint(rap_fail(RAP_FAILED_PRECONDITION,
+                                             "the dataset %s was dropped and made again",
+                                             version->name),
+                                    "start the lookup again");
+    }
+    if (request->index >= version->index_count || !request->wanted_rows || !request->max_rows) {
+        return rap_fail(RAP_INVALID_ARGUMENT, "a shard of %s got a malformed request",
+                        version->name);
+    }
+    return RAP_OK;
+}
+
+static rap_status locate(void *store, const rap_context *context, const rap_locate_request *request,
+                         rap_arena *arena, rap_locate_reply *out) {
+    int64_t began = rap_now();
+    const rap_view *view;
+    rap_plan plan;
+    rap_states *states;
+    RAP_TRY(open_view(store, context, request, arena, &view));
+    RAP_TRY(rap_plan_start(view, context, request, arena, &plan));
+    RAP_TRY(rap_states_new(&plan, &states));
+    plan.has_states = states != NULL;
+
+    rap_candidates candidates;
+    size_t picked;
+    RAP_TRY(rap_collect_candidates(&plan, &candidates));
+    RAP_TRY(pick(&plan, &candidates, &picked));
+    RAP_TRY(make_reply(&plan, states, &candidates, picked, out));
+    rap_metric_observe(&locate_time, rap_now() - began);
+    return RAP_OK;
+}
+
+static rap_status find_version(void *store, const rap_context *context, const char *dataset,
+                               uint64_t number, rap_arena *arena, const rap_version **out) {
+    const rap_view *view;
+    RAP_TRY(rap_entry_store_view(store, context, dataset, number, arena, &view));
+    *out = view->version;
+    return RAP_OK;
+}
+
+static rap_status list(void *store, const rap_context *context, rap_arena *arena, rap_names *out) {
+    return rap_entry_store_list(store, context, arena, out);
+}
+
+rap_locate_interface rap_planner_interface(rap_entry_store *store) {
+    return (rap_locate_interface){list, find_version, locate, .shard_count = 1, .self = store};
+}
