@@ -109,6 +109,7 @@ static rap_status select_columns(rap_binding *self, rap_arena *arena) {
     if (self->order && !rap_path_field(self->order, self->output)) {
         self->fields =
             rap_schema_overlay(arena, self->output, rap_path_project(arena, self->order, 1));
+        self->order_only_sorts = self->fields->child_count > self->output->child_count;
     }
     return RAP_OK;
 }

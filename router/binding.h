@@ -25,6 +25,7 @@ typedef struct {
     const rap_path *order;   /* The order column, or NULL. */
     const rap_field *output; /* The schema of the pages. */
     const rap_field *fields; /* What is needed of each row to make them. */
+    bool order_only_sorts;   /* As in rap_locate_request. */
 } rap_binding;
 
 /* Refuses a query that is past a limit. It needs no dataset, so it can come first. */

@@ -182,6 +182,7 @@ rap_status rap_walk_next(rap_walk *walk, rap_position first_row, rap_position fi
         .descending = binding->query->descending,
         .filter = binding->filter,
         .fields = binding->fields,
+        .order_only_sorts = binding->order_only_sorts,
         .aggregates = binding->aggregates,
         .aggregate_count = binding->aggregate_count,
         .first_row = first_row,

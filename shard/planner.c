@@ -2,8 +2,8 @@
 
 #include "lib/base/metrics.h"
 #include "shard/plan/collect.h"
-#include "shard/plan/refine.h"
 #include "shard/plan/states.h"
+#include "shard/plan/values.h"
 
 RAP_HISTOGRAM(locate_time, "rap_locate_seconds", "Time that a shard took to locate rows.");
 
@@ -153,7 +153,8 @@ static rap_status add_candidate(reply_maker *self, const rap_candidate *candidat
         return why.reason == RAP_OUTCOME_COVERED ? add_states(self, candidate) : RAP_OK;
     }
     rap_located *item = &self->items[self->count++];
-    RAP_TRY(rap_refine_locate(plan, candidate, item));
+    *item = rap_refine_slice(plan, candidate);
+    RAP_TRY(rap_values_answer(plan, candidate, item));
     rap_plan_note(plan, candidate,
                   item->kind == RAP_LOCATED_SLICE ? RAP_OUTCOME_READ : RAP_OUTCOME_COVERED, 0);
     for (size_t i = 0; i < plan->request->filter.count; i++) {

@@ -47,7 +47,7 @@ static rap_status print_pages(rap_lookup *lookup, rap_format format, rap_arena *
 /* Whether a key looks like one with a stray space, quotes or more columns after it. */
 static bool looks_untidy(rap_bytes key) {
     if (!key.size || key.data[0] == '[') return false;
-    return memchr(" \"'", key.data[0], 3) || key.data[key.size - 1] == ' ' ||
+    return key.data[0] == ' ' || key.data[0] == '"' || key.data[key.size - 1] == ' ' ||
            memchr(key.data, ',', key.size) || memchr(key.data, ';', key.size) ||
            memchr(key.data, '\t', key.size);
 }

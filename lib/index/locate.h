@@ -27,6 +27,10 @@ typedef struct {
     rap_filter filter;       /* Bound to the version's schema, like the next two. */
     const rap_field *fields; /* The projection that is wanted of each row. */
 
+    /* The order column is the last of `fields`, and is there only to sort by. So where that moves
+     * no row that can be told from another, a shard may give it a stand-in value. */
+    bool order_only_sorts;
+
     /* If there are any, rows that all pass the filter may come back as states. */
     const rap_aggregate *aggregates;
     size_t aggregate_count;

@@ -23,6 +23,8 @@ typedef struct {
     rap_bytes key, key_position;
     size_t key_bytes;
 
+    rap_position passed_reach; /* The furthest reach of the entries that were behind the walk. */
+
     uint64_t visits, rows, expected;
 } collector;
 
@@ -101,6 +103,41 @@ static bool is_past_ceiling(const collector *self, const rap_candidate *entry) {
     return !self->out->is_complete && rap_position_compare(entry->start, self->out->ceiling) >= 0;
 }
 
+/* ---- Entries that stand apart ----
+ *
+ * Every page of a lookup must find the same ones. So entries before the cursor count too, and
+ * steps do not, since how tight they are depends on the cursor. */
+
+static rap_position reach_of(const rap_candidate *entry) {
+    static const uint8_t past_every_class[1 + RAP_POSITION_STEP_SIZE] = {0xff};
+    if (!entry->late_rows) return entry->end;
+    return (rap_position){entry->end.key, rap_bytes_of(past_every_class, sizeof past_every_class)};
+}
+
+static bool falls_short(rap_position reach, rap_position start) {
+    uint64_t step;
+    return !reach.row.size || (rap_position_compare(reach, start) < 0 &&
+                               !rap_position_same_but_step(reach, start, &step));
+}
+
+static void pass_over(collector *self, const rap_candidate *entry) {
+    if (self->plan->needs_apart && rap_position_compare(reach_of(entry), self->passed_reach) > 0) {
+        self->passed_reach = rap_position_copy(self->plan->arena, reach_of(entry));
+    }
+}
+
+static void mark_apart(collector *self) {
+    rap_position reach = self->passed_reach;
+    for (size_t i = 0; i < self->kept.count; i++) {
+        rap_candidate *entry = &self->kept.items[i];
+        bool is_last = i + 1 == self->kept.count;
+        entry->is_apart = !entry->late_rows && falls_short(reach, entry->start) &&
+                          ((is_last && self->out->is_complete) ||
+                           falls_short(entry->end, is_last ? self->out->ceiling : entry[1].start));
+        if (rap_position_compare(reach_of(entry), reach) > 0) reach = reach_of(entry);
+    }
+}
+
 /* ---- Keeping candidates ---- */
 
 static size_t size_of(const rap_candidate *entry) {
@@ -166,6 +203,7 @@ static rap_status keep_if_in_reach(collector *self, rap_candidate *entry) {
     RAP_TRY(is_before_cursor(self, entry, &is_passed));
     if (is_passed) {
         rap_plan_note(self->plan, entry, RAP_OUTCOME_PRUNED_BY_CURSOR, 0);
+        pass_over(self, entry);
         return RAP_OK;
     }
     /* The pieces of one file may differ in nothing but the step, and starts must be distinct. */
@@ -176,8 +214,9 @@ static rap_status keep_if_in_reach(collector *self, rap_candidate *entry) {
         rap_plan_note(self->plan, entry, RAP_OUTCOME_PRUNED_BY_LIMIT, 0);
         return RAP_OK;
     }
-    if (rap_position_compare(entry->start, self->plan->first_slice) < 0) return RAP_OK;
-    return keep(self, entry);
+    if (rap_position_compare(entry->start, self->plan->first_slice) >= 0) return keep(self, entry);
+    pass_over(self, entry);
+    return RAP_OK;
 }
 
 /* ---- The walk ---- */
@@ -277,6 +316,7 @@ rap_status rap_collect_candidates(rap_plan *plan, rap_candidates *out) {
     RAP_TRY(walk(&self));
 
     sort_kept(&self);
+    if (plan->needs_apart) mark_apart(&self);
     out->items = self.kept.items;
     out->count = self.kept.count;
     rap_arena_defer(plan->arena, free, self.kept.items);

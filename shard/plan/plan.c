@@ -65,6 +65,7 @@ rap_status rap_plan_start(const rap_view *view, const rap_context *context,
     RAP_TRY(resolve_bounded(version, arena, &bounded, &bounded_count));
     if (version->dataset.cover.count)
         out->covered = rap_path_project(arena, bounded, bounded_count);
+    out->needs_apart = request->order_only_sorts && !out->covered;
     find_sources(out, bounded, bounded_count);
     return RAP_OK;
 }

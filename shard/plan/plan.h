@@ -2,6 +2,7 @@
  *
  *   collect   walks the keys' entries, and keeps those that the heads cannot rule out
  *   refine    with a file's record, narrows an entry to the rows that may be wanted
+ *   values    answers from the index where it can, and states does so for aggregates
  *   planner   refines as few candidates as fill the request, and makes the reply of them
  */
 #pragma once
@@ -33,7 +34,8 @@ typedef struct {
     bool cuts_slices;
     rap_position first_row, first_slice;
 
-    bool has_states; /* Whether entries' stored aggregates can answer the request's. */
+    bool needs_apart; /* Whether an entry that stands apart can spare a read of the order column. */
+    bool has_states;  /* Whether entries' stored aggregates can answer the request's. */
 
     RAP_VECTOR(rap_locate_note) notes;
 } rap_plan;
@@ -54,6 +56,7 @@ typedef struct {
     uint64_t late_rows; /* Those with a null in the order column, if others have a value. */
     uint64_t rows;      /* How many would be fetched. */
     uint64_t expected;  /* A low guess of the wanted ones up to `end`. */
+    bool is_apart;      /* No other entry's rows come between its own. Set only if `needs_apart`. */
     struct rap_refinement *refinement; /* NULL until it is refined. */
 } rap_candidate;
 

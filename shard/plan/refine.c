@@ -3,7 +3,7 @@
 #include "lib/rows/cast.h"
 #include "lib/rows/pack.h"
 
-static rap_status load_covered(rap_plan *plan, const rap_candidate *candidate) {
+rap_status rap_refine_load_covered(rap_plan *plan, const rap_candidate *candidate) {
     rap_refinement *self = candidate->refinement;
     if (self->covered.field) return RAP_OK;
     rap_column stored;
@@ -31,7 +31,7 @@ static void list_chosen(rap_plan *plan, const rap_candidate *candidate) {
 static rap_status apply_covered_condition(rap_plan *plan, rap_candidate *candidate, size_t index) {
     rap_refinement *self = candidate->refinement;
     const rap_condition *condition = &plan->request->filter.items[index];
-    RAP_TRY(load_covered(plan, candidate));
+    RAP_TRY(rap_refine_load_covered(plan, candidate));
     uint8_t *keep = RAP_NEW_RAW(plan->arena, uint8_t, self->covered.length);
     memset(keep, 1, self->covered.length);
     rap_condition_apply(condition, rap_path_column(&condition->path, &self->covered), keep);
@@ -166,85 +166,9 @@ static rap_row_runs chosen_rows(rap_plan *plan, const rap_candidate *candidate) 
     return rap_row_runs_of(&list);
 }
 
-/* ---- Values that the index holds ---- */
-
-/* Whether `field` is the column of `path`, or structs around that column alone. */
-static bool is_only(const rap_field *field, const rap_path *path) {
-    for (size_t i = 0; strcmp(field->name, path->steps[i]->name) == 0; i++) {
-        if (i + 1 == path->depth) return true;
-        if (field->child_count != 1) return false;
-        field = field->children;
-    }
-    return false;
-}
-
-static rap_column repeat_inside(rap_arena *arena, const rap_field *field, rap_value value,
-                                size_t length) {
-    if (field->kind != RAP_KIND_STRUCT) return rap_column_constant(arena, field, value, length);
-    rap_column *child = RAP_NEW(arena, rap_column, 1);
-    *child = repeat_inside(arena, field->children, value, length);
-    return (rap_column){.field = field, .length = length, .children = child};
-}
-
-/* A float key does not tell 0.0 from -0.0. */
-static int find_key_part(const rap_plan *plan, const rap_field *field) {
-    for (size_t i = 0; i < plan->key_path_count; i++) {
-        const rap_path *path = &plan->key_paths[i];
-        if (path->field->kind != RAP_KIND_FLOAT && is_only(field, path)) return (int)i;
-    }
-    return -1;
-}
-
-static const rap_field *find_covered(const rap_plan *plan, const rap_field *field) {
-    const rap_field *match = plan->covered ? rap_field_match(plan->covered, field, 0) : NULL;
-    if (!match || field->kind != RAP_KIND_STRUCT) return match;
-    return rap_schema_within(field, match) ? match : NULL;
-}
-
-static bool has_constant(const rap_file *file, const rap_field *field) {
-    return file->constants && !rap_field_is_nested(field) &&
-           rap_field_match(file->constants->field, field, 0);
-}
-
-static bool index_has_fields(const rap_plan *plan, const rap_file *file) {
-    const rap_field *fields = plan->request->fields;
-    for (const rap_field *field = fields->children; field < fields->children + fields->child_count;
-         field++) {
-        if (find_key_part(plan, field) < 0 && !has_constant(file, field) &&
-            !find_covered(plan, field)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static rap_status make_column(rap_plan *plan, const rap_candidate *candidate,
-                              const rap_field *field, rap_column *out) {
+rap_located rap_refine_slice(rap_plan *plan, const rap_candidate *candidate) {
     const rap_refinement *self = candidate->refinement;
-    int key_part = find_key_part(plan, field);
-    bool is_single = key_part >= 0;
-    rap_value value;
-    if (is_single) {
-        RAP_TRY(rap_plan_key_value(plan, candidate->key, (size_t)key_part, plan->arena, &value));
-    } else {
-        RAP_TRY(rap_plan_constant(&self->record->file, field, plan->arena, &is_single, &value));
-    }
-    if (is_single) {
-        *out = repeat_inside(plan->arena, field, value, candidate->rows);
-        return RAP_OK;
-    }
-    const rap_field *covered = find_covered(plan, field);
-    if (!covered) return rap_fail(RAP_DATA_LOSS, "a partition value has the wrong type");
-    RAP_TRY(load_covered(plan, candidate));
-    RAP_TRY(rap_column_cast(plan->arena, &self->covered.children[covered - plan->covered->children],
-                            field, out));
-    if (self->chosen) *out = rap_column_take(plan->arena, out, self->chosen, candidate->rows);
-    return RAP_OK;
-}
-
-rap_status rap_refine_locate(rap_plan *plan, const rap_candidate *candidate, rap_located *out) {
-    const rap_refinement *self = candidate->refinement;
-    *out = (rap_located){
+    return (rap_located){
         .kind = RAP_LOCATED_SLICE,
         .start = candidate->start,
         .expected_rows = candidate->expected,
@@ -252,16 +176,4 @@ rap_status rap_refine_locate(rap_plan *plan, const rap_candidate *candidate, rap
         .rank = candidate->rank,
         .slice = {self->record, candidate->key, chosen_rows(plan, candidate), self->records},
     };
-    if (candidate->verdict != RAP_PASS_ALL || !index_has_fields(plan, &self->record->file)) {
-        return RAP_OK;
-    }
-    const rap_field *fields = plan->request->fields;
-    out->kind = RAP_LOCATED_VALUES;
-    out->values = (rap_column){.field = fields,
-                               .length = candidate->rows,
-                               .children = RAP_NEW(plan->arena, rap_column, fields->child_count)};
-    for (size_t i = 0; i < fields->child_count; i++) {
-        RAP_TRY(make_column(plan, candidate, &fields->children[i], &out->values.children[i]));
-    }
-    return RAP_OK;
 }

@@ -1,5 +1,4 @@
-/* The second step of a plan: which of a candidate's rows are wanted, and their values if the index
- * has them. */
+/* The second step of a plan: which of a candidate's rows are wanted. */
 #pragma once
 
 #include "shard/plan/judge.h"
@@ -25,6 +24,8 @@ RAP_MUST_USE rap_status rap_refine(rap_plan *plan, rap_candidate *candidate,
 /* Keeps only the first `count` rows in the lookup's order, and gives the position of the next. */
 rap_position rap_refine_cut(rap_plan *plan, rap_candidate *candidate, uint64_t count);
 
-/* The rows that are left, as a slice or as values. */
-RAP_MUST_USE rap_status rap_refine_locate(rap_plan *plan, const rap_candidate *candidate,
-                                          rap_located *out);
+/* Sets the refinement's `covered`, in the types of the plan's. */
+RAP_MUST_USE rap_status rap_refine_load_covered(rap_plan *plan, const rap_candidate *candidate);
+
+/* The rows that are left, as a slice. */
+rap_located rap_refine_slice(rap_plan *plan, const rap_candidate *candidate);
