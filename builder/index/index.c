@@ -40,7 +40,7 @@ static rap_status open_catalog(void *state, const rap_index_request *request, ra
     return rap_index_open_base(self->catalog, self->context, request, arena, base);
 }
 
-static rap_status publish_to_catalog(void *state, const rap_plan *plan, rap_arena *arena,
+static rap_status publish_to_catalog(void *state, const rap_build_plan *plan, rap_arena *arena,
                                      rap_published *out) {
     const catalog_target *self = state;
     return rap_publish(self->catalog, self->context, self->name, &plan->draft, arena, out);
@@ -60,14 +60,14 @@ static rap_status update_once(const rap_index_target *target, const rap_context 
     rap_base base;
     rap_uploader uploader;
     RAP_TRY(target->open(target->state, request, &arena, &base, &uploader));
-    rap_plan plan;
-    RAP_TRY(rap_plan_start(context, request, &base, &arena, &plan));
-    RAP_TRY(rap_plan_bind(&plan, 0, plan.added.count, &arena));
-    if (!rap_plan_can_keep(&plan)) {
-        rap_plan_keep_nothing(&plan, &arena);
-        RAP_TRY(rap_plan_bind(&plan, 0, plan.added.count, &arena));
+    rap_build_plan plan;
+    RAP_TRY(rap_build_plan_start(context, request, &base, &arena, &plan));
+    RAP_TRY(rap_build_plan_bind(&plan, 0, plan.added.count, &arena));
+    if (!rap_build_plan_can_keep(&plan)) {
+        rap_build_plan_keep_nothing(&plan, &arena);
+        RAP_TRY(rap_build_plan_bind(&plan, 0, plan.added.count, &arena));
     }
-    RAP_TRY(rap_plan_build(&plan, 0, 1, &uploader, &arena));
+    RAP_TRY(rap_build_plan_run(&plan, 0, 1, &uploader, &arena));
     RAP_TRY(target->publish(target->state, &plan, &arena, out));
     rap_version_hold(kept, out->version);
     return RAP_OK;

@@ -12,7 +12,8 @@
 typedef struct {
     rap_status (*open)(void *state, const rap_index_request *request, rap_arena *arena,
                        rap_base *base, rap_uploader *uploader);
-    rap_status (*publish)(void *state, const rap_plan *plan, rap_arena *arena, rap_published *out);
+    rap_status (*publish)(void *state, const rap_build_plan *plan, rap_arena *arena,
+                          rap_published *out);
     void *state;
 } rap_index_target;
 

@@ -11,7 +11,7 @@ static rap_status check_not_paused(const rap_index_request *request, const rap_v
 }
 
 /* A table never replaces a file, but copying or restoring it gives every file a new identity. */
-static bool has_identity(const rap_plan *plan, const rap_listed_file *listed,
+static bool has_identity(const rap_build_plan *plan, const rap_listed_file *listed,
                          const rap_file *file) {
     if (listed->object.identity)
         return listed->object.size == file->size &&
@@ -26,7 +26,7 @@ static bool has_identity(const rap_plan *plan, const rap_listed_file *listed,
     return same;
 }
 
-static void compare_files(rap_plan *plan, rap_arena *arena) {
+static void compare_files(rap_build_plan *plan, rap_arena *arena) {
     const rap_file_list *had = &plan->draft.base->files;
     size_t next = 0;
     for (size_t i = 0; i < plan->listing.files.count; i++) {
@@ -52,11 +52,11 @@ static bool reads_files_alike(const rap_dataset *before, const rap_dataset *afte
                            rap_bytes_of_text(after->table_format));
 }
 
-rap_status rap_plan_start(const rap_context *context, const rap_index_request *request,
-                          const rap_base *base, rap_arena *arena, rap_plan *out) {
+rap_status rap_build_plan_start(const rap_context *context, const rap_index_request *request,
+                                const rap_base *base, rap_arena *arena, rap_build_plan *out) {
     const rap_version *version = base->version;
     RAP_TRY(check_not_paused(request, version));
-    *out = (rap_plan){.draft = {.base = base, .resume = request->resume}};
+    *out = (rap_build_plan){.draft = {.base = base, .resume = request->resume}};
     rap_dataset *dataset = &out->draft.dataset;
     RAP_TRY(rap_settings_apply(arena, request->name, version ? &version->dataset : NULL,
                                &request->change, dataset));
@@ -68,11 +68,11 @@ rap_status rap_plan_start(const rap_context *context, const rap_index_request *r
                                     request->memory, request->progress);
     compare_files(out, arena);
     if (version && (request->rebuild || !reads_files_alike(&version->dataset, dataset)))
-        rap_plan_keep_nothing(out, arena);
+        rap_build_plan_keep_nothing(out, arena);
     return RAP_OK;
 }
 
-rap_status rap_plan_bind(rap_plan *plan, size_t first, size_t end, rap_arena *arena) {
+rap_status rap_build_plan_bind(rap_build_plan *plan, size_t first, size_t end, rap_arena *arena) {
     if (first < end)
         RAP_TRY(rap_survey(&plan->workshop, plan->added.items + first, end - first, arena));
     rap_file_list files = {0};
@@ -85,7 +85,7 @@ rap_status rap_plan_bind(rap_plan *plan, size_t first, size_t end, rap_arena *ar
     return rap_union_bind(arena, &plan->draft.dataset, schema, &files, &plan->recipe);
 }
 
-bool rap_plan_can_keep(const rap_plan *plan) {
+bool rap_build_plan_can_keep(const rap_build_plan *plan) {
     if (!plan->kept.count) return true;
     RAP_ARENA(arena);
     const rap_version *base = plan->draft.base->version;
@@ -102,7 +102,7 @@ static int compare_inputs(const void *a, const void *b) {
                   ((const rap_input *)b)->listed->object.path);
 }
 
-void rap_plan_keep_nothing(rap_plan *plan, rap_arena *arena) {
+void rap_build_plan_keep_nothing(rap_build_plan *plan, rap_arena *arena) {
     for (size_t i = 0; i < plan->kept.count; i++)
         *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = plan->kept.items[i].listed};
     rap_sort(plan->added.items, plan->added.count, sizeof(rap_input), compare_inputs);
@@ -110,7 +110,7 @@ void rap_plan_keep_nothing(rap_plan *plan, rap_arena *arena) {
     plan->draft.replace = true;
 }
 
-size_t rap_plan_share_start(const rap_input_list *files, size_t share, size_t share_count) {
+size_t rap_build_plan_share_start(const rap_input_list *files, size_t share, size_t share_count) {
     if (share == share_count) return files->count;
     rap_uint128 total = 0, before = 0;
     for (size_t i = 0; i < files->count; i++) total += files->items[i].listed->object.size + 1;
@@ -120,13 +120,13 @@ size_t rap_plan_share_start(const rap_input_list *files, size_t share, size_t sh
     return start;
 }
 
-void rap_plan_number_files(rap_input *inputs, size_t count) {
+void rap_build_plan_number_files(rap_input *inputs, size_t count) {
     uint64_t id = rap_random_u64();
     for (size_t i = 0; i < count; i++) inputs[i].file.id = id + i;
 }
 
 /* The secondary indexes that the base lacks, or NULL if there are none. */
-static const bool *new_indexes(const rap_plan *plan, rap_arena *arena) {
+static const bool *new_indexes(const rap_build_plan *plan, rap_arena *arena) {
     if (!plan->kept.count) return NULL;
     bool *is_new = RAP_NEW(arena, bool, plan->recipe.index_count), any = false;
     for (size_t i = 1; i < plan->recipe.index_count; i++) {
@@ -137,16 +137,16 @@ static const bool *new_indexes(const rap_plan *plan, rap_arena *arena) {
     return any ? is_new : NULL;
 }
 
-rap_status rap_plan_build(rap_plan *plan, size_t share, size_t share_count,
-                          const rap_uploader *uploader, rap_arena *arena) {
+rap_status rap_build_plan_run(rap_build_plan *plan, size_t share, size_t share_count,
+                              const rap_uploader *uploader, rap_arena *arena) {
     rap_run_output *outputs = RAP_NEW(arena, rap_run_output, 2);
     plan->draft.outputs = outputs;
-    rap_plan_number_files(plan->added.items, plan->added.count);
+    rap_build_plan_number_files(plan->added.items, plan->added.count);
     const bool *backfilled = new_indexes(plan, arena);
     const rap_input_list *lists[] = {&plan->added, &plan->kept};
     for (size_t i = 0; i < (backfilled ? 2 : 1); i++) {
-        size_t first = rap_plan_share_start(lists[i], share, share_count);
-        size_t end = rap_plan_share_start(lists[i], share + 1, share_count);
+        size_t first = rap_build_plan_share_start(lists[i], share, share_count);
+        size_t end = rap_build_plan_share_start(lists[i], share + 1, share_count);
         if (first == end) continue;
         const rap_run run = {.workshop = &plan->workshop,
                              .recipe = &plan->recipe,

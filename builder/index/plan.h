@@ -22,28 +22,30 @@ typedef struct {
 
     rap_input_list added; /* New and changed files, in path order. */
     rap_input_list kept;  /* Each with the `file` that the base has for it. */
-} rap_plan;
+} rap_build_plan;
 
 /* Lists the source and compares it with `base`, reading no data file. */
-RAP_MUST_USE rap_status rap_plan_start(const rap_context *context, const rap_index_request *request,
-                                       const rap_base *base, rap_arena *arena, rap_plan *out);
+RAP_MUST_USE rap_status rap_build_plan_start(const rap_context *context,
+                                             const rap_index_request *request, const rap_base *base,
+                                             rap_arena *arena, rap_build_plan *out);
 
 /* Surveys the added files from `first` up to `end`, and binds the recipe to them and the kept. */
-RAP_MUST_USE rap_status rap_plan_bind(rap_plan *plan, size_t first, size_t end, rap_arena *arena);
+RAP_MUST_USE rap_status rap_build_plan_bind(rap_build_plan *plan, size_t first, size_t end,
+                                            rap_arena *arena);
 
 /* Whether the kept files' entries still hold under the bound recipe. */
-bool rap_plan_can_keep(const rap_plan *plan);
+bool rap_build_plan_can_keep(const rap_build_plan *plan);
 
 /* Has every file read again. The recipe must then be bound anew. */
-void rap_plan_keep_nothing(rap_plan *plan, rap_arena *arena);
+void rap_build_plan_keep_nothing(rap_build_plan *plan, rap_arena *arena);
 
 /* Builds one of `share_count` even shares of the work, and sets the draft's outputs: a run of added
  * files, and one of kept files if there are new secondary indexes. */
-RAP_MUST_USE rap_status rap_plan_build(rap_plan *plan, size_t share, size_t share_count,
-                                       const rap_uploader *uploader, rap_arena *arena);
+RAP_MUST_USE rap_status rap_build_plan_run(rap_build_plan *plan, size_t share, size_t share_count,
+                                           const rap_uploader *uploader, rap_arena *arena);
 
 /* Where a share of the files starts. Shares are consecutive, and about equal in bytes. */
-size_t rap_plan_share_start(const rap_input_list *files, size_t share, size_t share_count);
+size_t rap_build_plan_share_start(const rap_input_list *files, size_t share, size_t share_count);
 
 /* Gives files ids that no other run has. */
-void rap_plan_number_files(rap_input *inputs, size_t count);
+void rap_build_plan_number_files(rap_input *inputs, size_t count);
