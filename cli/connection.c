@@ -24,6 +24,19 @@ const rap_option rap_connection_options[] = {
     {0},
 };
 
+const rap_option rap_peer_options[] = {
+    {"tls-ca", RAP_OPTION_TEXT, .value = "FILE",
+     .help = "Call shards and fetchers with TLS, trusting these certificate authorities"},
+    {"tls-peer-cert", RAP_OPTION_TEXT, .value = "FILE",
+     .help = "The certificate to show shards and fetchers, if it is not --tls-cert"},
+    {"tls-peer-key", RAP_OPTION_TEXT, .value = "FILE", .help = "The private key of --tls-peer-cert"},
+    {"tls-server-name", RAP_OPTION_TEXT, .value = "NAME",
+     .help = "The name in their certificates, if it is not that of their addresses"},
+    {"token-file", RAP_OPTION_TEXT, .value = "FILE",
+     .help = "Read the bearer token for them from this file, in place of RAP_TOKEN"},
+    {0},
+};
+
 const char *rap_connection_server(const rap_arguments *arguments) {
     bool wants_catalog = rap_arguments_accepts(arguments, "catalog") &&
                          rap_arguments_typed(arguments, "catalog") &&
@@ -31,17 +44,23 @@ const char *rap_connection_server(const rap_arguments *arguments) {
     return wants_catalog ? NULL : rap_arguments_text(arguments, "server");
 }
 
+static bool is_given(const rap_arguments *arguments, const char *name) {
+    return rap_arguments_accepts(arguments, name) && rap_arguments_has(arguments, name);
+}
+
 rap_rpc_credentials rap_connection_credentials(const rap_arguments *arguments) {
-    const char *certificate = rap_arguments_text(arguments, "tls-cert");
-    const char *server_name = rap_arguments_text(arguments, "tls-server-name");
-    /* A router's certificate is first its own as a server, so there it implies nothing. */
-    bool implies_tls = server_name || (certificate && !rap_arguments_accepts(arguments, "listen"));
+    bool has_peer_pair = is_given(arguments, "tls-peer-cert") || is_given(arguments, "tls-peer-key");
+    /* A router's --tls-cert is first its own as a server, so there it does not ask for TLS. */
+    bool is_client = !rap_arguments_accepts(arguments, "listen");
     return (rap_rpc_credentials){
-        .tls = rap_arguments_flag(arguments, "tls") || implies_tls,
+        .tls = (is_given(arguments, "tls") && rap_arguments_flag(arguments, "tls")) ||
+               is_given(arguments, "tls-server-name") || has_peer_pair ||
+               (is_client && is_given(arguments, "tls-cert")),
         .ca_file = rap_arguments_text(arguments, "tls-ca"),
-        .certificate_file = certificate,
-        .key_file = rap_arguments_text(arguments, "tls-key"),
-        .server_name = server_name,
+        .certificate_file =
+            rap_arguments_text(arguments, has_peer_pair ? "tls-peer-cert" : "tls-cert"),
+        .key_file = rap_arguments_text(arguments, has_peer_pair ? "tls-peer-key" : "tls-key"),
+        .server_name = rap_arguments_text(arguments, "tls-server-name"),
         .token = getenv("RAP_TOKEN"),
         .token_file = rap_arguments_text(arguments, "token-file"),
     };
