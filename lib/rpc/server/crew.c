@@ -12,6 +12,7 @@
 
 RAP_GAUGE(running_calls, "rap_rpc_running", "Calls whose handlers are running.");
 RAP_GAUGE(queued_calls, "rap_rpc_queued", "Calls that wait for a handler.");
+RAP_COUNTER(overloads, "rap_rpc_overloads_total", "Calls turned away by a full queue.");
 
 enum { WATCHDOG_MICROSECONDS = 1000, MAX_LISTENERS = 8 };
 
@@ -106,6 +107,8 @@ rap_admission rap_crew_admit(rap_crew *crew, rap_job *job) {
                lane->queued_size + job->size <= RAP_LANE_MAX_QUEUED_SIZE) {
         enqueue(lane, job);
         admission = RAP_JOB_QUEUED;
+    } else {
+        rap_metric_add(&overloads, 1);
     }
     pthread_mutex_unlock(&crew->lock);
     return admission;

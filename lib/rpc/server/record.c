@@ -8,7 +8,6 @@
 RAP_HISTOGRAM(call_seconds, "rap_rpc_seconds", "Time from a call's arrival to its status.", "tier",
               "method");
 RAP_COUNTER(calls, "rap_rpc_calls_total", "Calls that have ended.", "tier", "method", "code");
-RAP_COUNTER(faults, "rap_rpc_faults_total", "Calls that failed through no fault of the caller.");
 RAP_COUNTER(dropped_lines, "rap_log_dropped_total", "Log lines about calls left out in a flood.");
 
 enum { MAX_LINES_PER_SECOND = 100, MAX_DATASET_SHOWN = 128 };
@@ -98,6 +97,5 @@ void rap_rpc_call_record(rap_rpc_call *call, rap_status status) {
     int64_t elapsed = rap_now() - call->start;
     rap_metric_observe(route->seconds, elapsed);
     rap_metric_add(calls_with(route, call->server->settings.tier, code), 1);
-    if (is_fault(code) && route->method->access != RAP_ACCESS_PUBLIC) rap_metric_add(&faults, 1);
     log_call(call, status, elapsed);
 }
