@@ -29,7 +29,8 @@ const rap_option rap_peer_options[] = {
      .help = "Call shards and fetchers with TLS, trusting these certificate authorities"},
     {"tls-peer-cert", RAP_OPTION_TEXT, .value = "FILE",
      .help = "The certificate to show shards and fetchers, if it is not --tls-cert"},
-    {"tls-peer-key", RAP_OPTION_TEXT, .value = "FILE", .help = "The private key of --tls-peer-cert"},
+    {"tls-peer-key", RAP_OPTION_TEXT, .value = "FILE",
+     .help = "The private key of --tls-peer-cert"},
     {"tls-server-name", RAP_OPTION_TEXT, .value = "NAME",
      .help = "The name in their certificates, if it is not that of their addresses"},
     {"token-file", RAP_OPTION_TEXT, .value = "FILE",
@@ -49,7 +50,8 @@ static bool is_given(const rap_arguments *arguments, const char *name) {
 }
 
 rap_rpc_credentials rap_connection_credentials(const rap_arguments *arguments) {
-    bool has_peer_pair = is_given(arguments, "tls-peer-cert") || is_given(arguments, "tls-peer-key");
+    bool has_peer_pair =
+        is_given(arguments, "tls-peer-cert") || is_given(arguments, "tls-peer-key");
     /* A router's --tls-cert is first its own as a server, so there it does not ask for TLS. */
     bool is_client = !rap_arguments_accepts(arguments, "listen");
     return (rap_rpc_credentials){

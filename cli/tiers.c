@@ -1,0 +1,71 @@
+#include "cli/tiers.h"
+
+#include "lib/store/confine.h"
+#include "lib/store/store.h"
+
+#include <errno.h>
+#include <glib.h>
+
+const rap_option rap_cache_options[] = {
+    {"cache", RAP_OPTION_SIZE, .fallback = "1GB",
+     .help = "Memory for pages and dictionaries of the lake; 0 turns off every cache"},
+    {"disk-cache", RAP_OPTION_TEXT, .value = "DIR",
+     .help = "Also keep pages of remote files in this folder"},
+    {"disk-cache-size", RAP_OPTION_SIZE, .fallback = "10GB", .minimum = 1 << 20,
+     .help = "The most that --disk-cache holds"},
+    {0},
+};
+
+/* The store checks each read too, but a page in a cache is served without one. */
+static rap_status check_url(void *state, const char *url) {
+    (void)state;
+    return rap_confine_check_lake(url);
+}
+
+static void close_fetcher(void *fetcher) {
+    rap_fetcher_close(fetcher);
+}
+
+rap_status rap_tiers_open_fetcher(const rap_arguments *arguments, rap_arena *arena,
+                                  rap_fetcher **out) {
+    rap_fetcher_options options = {
+        .cache_size = (uint64_t)rap_arguments_number(arguments, "cache"),
+        .disk_cache = rap_arguments_text(arguments, "disk-cache"),
+        .disk_cache_size = (uint64_t)rap_arguments_number(arguments, "disk-cache-size"),
+        .check_url = check_url,
+    };
+    RAP_TRY(rap_fetcher_open(&options, out));
+    rap_arena_defer(arena, close_fetcher, *out);
+    return RAP_OK;
+}
+
+static void delete_folder(void *folder) {
+    rap_status_free(rap_store_delete_folder(NULL, folder));
+}
+
+static rap_status make_temporary_folder(rap_arena *arena, const char **out) {
+    g_autofree char *parent = g_canonicalize_filename(g_get_tmp_dir(), NULL);
+    char *folder = rap_arena_format(arena, "%s/rap-serve-XXXXXX", parent);
+    if (!mkdtemp(folder))
+        return rap_status_with_hint(rap_fail_errno(errno, "cannot make a folder in %s", parent),
+                                    "give --data-dir, or set TMPDIR");
+    rap_arena_defer(arena, delete_folder, folder);
+    *out = folder;
+    return RAP_OK;
+}
+
+static void close_entry_store(void *store) {
+    rap_entry_store_close(store);
+}
+
+rap_status rap_tiers_open_entry_store(const rap_arguments *arguments, rap_share shard,
+                                      rap_arena *arena, rap_entry_store **out) {
+    rap_entry_store_options options = {.catalog = rap_arguments_text(arguments, "catalog"),
+                                       .data_folder = rap_arguments_text(arguments, "data-dir"),
+                                       .shard = shard.index,
+                                       .shard_count = shard.count};
+    if (!options.data_folder) RAP_TRY(make_temporary_folder(arena, &options.data_folder));
+    RAP_TRY(rap_entry_store_open(&options, out));
+    rap_arena_defer(arena, close_entry_store, *out);
+    return RAP_OK;
+}
