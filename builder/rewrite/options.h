@@ -48,7 +48,6 @@ typedef struct {
     uint64_t memory;
     uint64_t file_size;
     uint64_t row_group_size; /* Before compression. */
-    const char *temporary_folder;
 
     /* May be NULL. Any thread calls it. */
     void (*progress)(void *state, const char *stage, uint64_t done, uint64_t total,

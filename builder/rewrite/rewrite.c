@@ -1,0 +1,67 @@
+#include "builder/rewrite/rewrite.h"
+
+#include "builder/rewrite/destination.h"
+
+static rap_status fail_needs(const char *option, const char *other) {
+    return rap_fail(RAP_INVALID_ARGUMENT, "%s needs %s", option, other);
+}
+
+static rap_status check_layout(const rap_rewrite_options *options) {
+    bool has_frames = options->layout >= RAP_LAYOUT_FRAMES;
+    if (options->layout != RAP_LAYOUT_PLAIN && !options->keys.count)
+        return rap_fail(RAP_INVALID_ARGUMENT, "--layout %s needs --key",
+                        rap_layout_kind_name(options->layout));
+    if (options->groups.count && options->layout == RAP_LAYOUT_PLAIN)
+        return fail_needs("--group", "--layout page-per-key, frames or interleaved");
+    if (options->alignment && !has_frames)
+        return fail_needs("--align", "--layout frames or interleaved");
+    if (has_frames && options->has_codec && options->codec != RAP_PARQUET_ZSTD &&
+        !options->groups.count)
+        return rap_fail(RAP_INVALID_ARGUMENT,
+                        "--layout %s is made of ZSTD frames: leave out --codec",
+                        rap_layout_kind_name(options->layout));
+    return RAP_OK;
+}
+
+rap_status rap_rewrite_check_options(const rap_rewrite_options *options) {
+    if (options->buckets && !options->keys.count) return fail_needs("--buckets", "--key");
+    if (options->cogroup && !options->keys.count) return fail_needs("--cogroup", "--key");
+    if (options->shredded.count &&
+        (!options->blobs.count || options->blob_format != RAP_BLOB_VARIANT))
+        return fail_needs("--shred", "a --blob whose format is variant");
+    if (options->level)
+        RAP_TRY(rap_parquet_codec_check_level(
+            options->has_codec ? options->codec : RAP_PARQUET_ZSTD, options->level));
+    return check_layout(options);
+}
+
+/* A table's files mean nothing without its log, so its rows always move. */
+static bool moves_rows(const rap_rewrite_options *options, const rap_listing *source) {
+    return options->keys.count || options->sort_by.count || options->partition_by.count ||
+           options->cluster_by.count || options->blobs.count || source->kind != RAP_LISTING_FILES;
+}
+
+static rap_status write_files(const rap_rewrite_options *options, const rap_listing *source,
+                              rap_destination *destination, rap_arena *arena,
+                              rap_rewrite_report *report) {
+    (void)destination, (void)arena, (void)report;
+    if (moves_rows(options, source)) return rap_fail(RAP_UNIMPLEMENTED, "cannot move rows");
+    return rap_fail(RAP_UNIMPLEMENTED, "cannot copy pages");
+}
+
+rap_status rap_rewrite_run(const rap_rewrite_options *options, rap_arena *arena,
+                           rap_rewrite_report *report) {
+    *report = (rap_rewrite_report){0};
+    rap_listing *source = RAP_NEW(arena, rap_listing, 1);
+    rap_listing_options listing = {.excludes = options->excludes.items,
+                                   .exclude_count = options->excludes.count};
+    RAP_TRY(rap_listing_open(options->context, options->source, &listing, arena, source));
+    if (source->files.count == 0 && !source->schema)
+        return rap_status_with_hint(
+            rap_fail(RAP_NOT_FOUND, "%s has no data files", rap_url_display(arena, source->source)),
+            "empty files, and names that start with `.` or `_`, are not data");
+    rap_destination *destination;
+    RAP_TRY(rap_destination_open(options, source, arena, &destination));
+    return rap_destination_close(destination,
+                                 write_files(options, source, destination, arena, report));
+}

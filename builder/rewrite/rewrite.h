@@ -1,0 +1,14 @@
+/* Writes a new copy of a lake, and checks it against the source.
+ *
+ * Options that sort, partition or pack rows go through move.h, which decodes every row. Without
+ * any of those, builder/shrink copies each file page by page. Both write through destination.h. */
+#pragma once
+
+#include "builder/rewrite/options.h"
+
+/* Refuses options that contradict each other, with no look at the source. */
+RAP_MUST_USE rap_status rap_rewrite_check_options(const rap_rewrite_options *options);
+
+/* The options have been checked. The report lives in `arena`. */
+RAP_MUST_USE rap_status rap_rewrite_run(const rap_rewrite_options *options, rap_arena *arena,
+                                        rap_rewrite_report *report);
