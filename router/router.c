@@ -1,6 +1,7 @@
 #include "router/router.h"
 
 #include "router/lookups.h"
+#include "router/sql/sql.h"
 
 #include <inttypes.h>
 
@@ -71,7 +72,7 @@ static rap_status open_traced(const router *self, rap_context *context, const ra
 
 static rap_status open_lookup(rap_client *client, rap_context *context, const rap_query *query,
                               rap_arena *arena, rap_lookup **out) {
-    if (query->sql) return rap_fail(RAP_UNIMPLEMENTED, "this router does not run SQL");
+    if (query->sql) return rap_sql_open(client, context, query, arena, out);
     return open_traced((router *)client, context, query, NULL, arena, out);
 }
 

@@ -1,0 +1,111 @@
+/* One attempt at a query, and the parts of router/sql that share it. It stays on one thread. */
+#pragma once
+
+#include "router/sql/sql.h"
+
+#include <sqlite3.h>
+
+typedef struct {
+    rap_client *client;
+    rap_context *context;
+    const rap_query *query;
+    rap_arena *arena;
+    uint64_t version;        /* That every row must come from. */
+    const rap_field *schema; /* The table's. */
+    const char *key_column;
+    bool *is_used; /* For each of the table's columns. */
+    bool may_push; /* Whether the SQL's conditions may narrow a lookup. */
+
+    sqlite3 *db;
+    rap_status failure; /* Why a callback stopped SQLite. */
+    bool must_restart;  /* The attempt was stopped, and another may succeed. */
+    bool saw_nan;
+    int64_t deadline;
+    int64_t spare_memory;
+    uint64_t reads, bytes;
+} rap_sql_session;
+
+/* ---- sandbox.c ---- */
+
+/* Opens `db`, with every limit in force. rap_sql_disconnect must follow, even after a failure. */
+RAP_MUST_USE rap_status rap_sql_connect(rap_sql_session *session);
+void rap_sql_disconnect(rap_sql_session *session);
+
+/* Records the first failure, which ends the query. Returns SQLite's code for the status. */
+int rap_sql_stop(rap_sql_session *session, rap_status status);
+
+/* Whether the query has failed, run out of time or been cancelled. */
+bool rap_sql_should_stop(rap_sql_session *session);
+
+/* Counts memory that is held outside SQLite against the limit. */
+RAP_MUST_USE rap_status rap_sql_spend(rap_sql_session *session, size_t size);
+
+/* Explains the result code of an SQLite call. `text` is the SQL that it was about, if any. */
+RAP_MUST_USE rap_status rap_sql_check(rap_sql_session *session, int code, const char *text);
+
+/* ---- functions.c ---- */
+
+int rap_sql_add_functions(rap_sql_session *session);
+
+/* ---- table.c ---- */
+
+/* Makes the lookup's rows the table that has the dataset's name. */
+int rap_sql_add_table(rap_sql_session *session);
+
+/* The table's field that a result column with this declared type is taken from, or NULL. */
+const rap_field *rap_sql_origin(const rap_sql_session *session, const char *declared_type);
+
+/* ---- scan.c ---- */
+
+/* Reads the used columns of the lookup's rows, a page at a time. */
+typedef struct rap_sql_scan rap_sql_scan;
+
+/* `extra` holds conditions beyond the query's own. The scan ends with `arena`. */
+RAP_MUST_USE rap_status rap_sql_scan_open(rap_sql_session *session, const rap_where *extra,
+                                          rap_arena *arena, rap_sql_scan **out);
+
+/* Gives a batch with a child for each of the table's columns, zeroed if it is not used. It lasts
+ * until the next call. A batch with no rows is the end. */
+RAP_MUST_USE rap_status rap_sql_scan_next(rap_sql_scan *scan, rap_column *out);
+
+/* ---- values.c ---- */
+
+/* The affinity and the collation that a column of this type is declared with. */
+const char *rap_sql_affinity(const rap_field *field);
+const char *rap_sql_collation(const rap_field *field);
+
+/* Gives SQLite one value. `scratch` is reused between calls. */
+RAP_MUST_USE rap_status rap_sql_give(rap_sql_session *session, sqlite3_context *target,
+                                     const rap_column *column, size_t row, rap_buffer *scratch);
+
+/* The literal that compares with the column's values in a filter as `value` does in SQLite, if
+ * there is one for sure. */
+bool rap_sql_literal(rap_arena *arena, const rap_field *field, sqlite3_value *value,
+                     rap_literal *out);
+
+/* ---- times.c ---- */
+
+#define RAP_SQL_INSTANT "rap_instant" /* The collation of dates and timestamps. */
+#define RAP_SQL_CLOCK "rap_clock"     /* That of times of day. */
+#define RAP_SQL_LITERAL_MARK " COLLATE rap_literal"
+
+int rap_sql_add_collations(rap_sql_session *session);
+
+/* Appends a time or timestamp with every digit of its unit, so that bytes sort as times do. */
+void rap_sql_put_time(rap_buffer *out, const rap_field *field, rap_value value);
+
+/* Whether `text` is what that gives for some timestamp of this type. */
+bool rap_sql_is_timestamp(const rap_field *field, rap_bytes text);
+
+/* Reads a date or timestamp in any spelling. */
+bool rap_sql_parse_instant(rap_bytes text, rap_int128 *nanos);
+
+/* Puts RAP_SQL_LITERAL_MARK after each string that spells a date with a time. SQLite forgets a
+ * column's collation in an expression, and this keeps `max(ts) > '2025-06-01 10:00'` right. */
+const char *rap_sql_mark_literals(rap_arena *arena, const char *sql);
+
+/* ---- result.c ---- */
+
+/* Steps `statement` to its end, and gives its rows in `arena`. */
+RAP_MUST_USE rap_status rap_sql_collect(rap_sql_session *session, sqlite3_stmt *statement,
+                                        rap_arena *arena, rap_column *out);

@@ -1,0 +1,146 @@
+#include "router/sql/session.h"
+
+#include <glib.h>
+
+/* An attempt starts over if the dataset gets a new version under it. */
+enum { ATTEMPTS = 8 };
+
+typedef struct {
+    rap_lookup base;
+    rap_page page;
+} finished_lookup;
+
+static void finalize(sqlite3_stmt **statement) {
+    sqlite3_finalize(*statement);
+}
+
+#define STATEMENT(name) RAP_CLEANUP(finalize) sqlite3_stmt *name = NULL
+
+static rap_status prepare(rap_sql_session *session, const char *text, sqlite3_stmt **out) {
+    STATEMENT(second);
+    const char *rest;
+    RAP_TRY(rap_sql_check(session, sqlite3_prepare_v2(session->db, text, -1, out, &rest), text));
+    if (!*out || sqlite3_prepare_v2(session->db, rest, -1, &second, NULL) != SQLITE_OK || second)
+        return rap_fail(RAP_INVALID_ARGUMENT, "the SQL must be exactly one statement");
+    if (!sqlite3_stmt_readonly(*out) || sqlite3_stmt_isexplain(*out) || !sqlite3_column_count(*out))
+        return rap_sql_check(session, SQLITE_READONLY, NULL);
+    if (sqlite3_bind_parameter_count(*out))
+        return rap_fail(RAP_INVALID_ARGUMENT,
+                        "the SQL has a parameter, and there is no way to give it a value");
+    return RAP_OK;
+}
+
+static bool computes(const char *opcode, const char *function) {
+    static const char *const arithmetic[] = {"Add",  "Subtract", "Multiply", "Divide", "Remainder",
+                                             "Cast", "BitAnd",   "BitOr",    NULL};
+    static const char *const calls[] = {"Function", "PureFunc", "AggStep", NULL};
+    static const char *const harmless[] = {"count(",    "min(",        "max(", "like(", "date",
+                                           "strftime(", "row_number(", "lag(", "lead("};
+    if (!g_strv_contains(calls, opcode)) return g_strv_contains(arithmetic, opcode);
+    for (size_t i = 0; function && i < RAP_COUNT(harmless); i++)
+        if (g_str_has_prefix(function, harmless[i])) return false;
+    return true;
+}
+
+/* A NaN is text in SQLite, which compares rightly but counts as 0 in arithmetic. */
+static rap_status check_use_of_nan(rap_sql_session *session, const char *text) {
+    enum { OPCODE = 1, P4 = 5 };
+    STATEMENT(program);
+    int code = sqlite3_prepare_v2(session->db, rap_arena_format(session->arena, "EXPLAIN %s", text),
+                                  -1, &program, NULL);
+    while (program && (code = sqlite3_step(program)) == SQLITE_ROW) {
+        const char *opcode = (const char *)sqlite3_column_text(program, OPCODE);
+        if (!opcode || computes(opcode, (const char *)sqlite3_column_text(program, P4)))
+            return rap_status_with_hint(
+                rap_fail(
+                    RAP_OUT_OF_RANGE,
+                    "the SQL computes with rows that hold a NaN, which SQLite would take for 0"),
+                "leave those rows out with a filter, such as --where 'COL != NaN'");
+    }
+    return rap_sql_check(session, code, NULL);
+}
+
+static bool has_instants(const rap_field *schema) {
+    for (size_t i = 0; i < schema->child_count; i++)
+        if (schema->children[i].kind == RAP_KIND_TIMESTAMP ||
+            schema->children[i].kind == RAP_KIND_DATE)
+            return true;
+    return false;
+}
+
+static rap_status run(rap_sql_session *session, rap_arena *arena, rap_column *out) {
+    const char *text = session->query->sql;
+    if (g_str_has_prefix(text, "\xef\xbb\xbf")) text += 3;
+    if (has_instants(session->schema)) text = rap_sql_mark_literals(session->arena, text);
+    RAP_TRY(rap_sql_connect(session));
+    STATEMENT(statement);
+    RAP_TRY(prepare(session, text, &statement));
+    RAP_TRY(rap_sql_collect(session, statement, arena, out));
+    return session->saw_nan ? check_use_of_nan(session, text) : RAP_OK;
+}
+
+static rap_status describe_table(rap_sql_session *session) {
+    const rap_query *query = session->query;
+    rap_description dataset;
+    RAP_TRY(session->client->describe(session->client, session->context, query->dataset,
+                                      session->arena, &dataset));
+    RAP_TRY(rap_path_select(session->arena, dataset.schema, query->columns, query->column_count,
+                            &session->schema));
+    session->version = dataset.version;
+    session->key_column = query->by && *query->by ? query->by : dataset.key_columns.items[0];
+    session->is_used = RAP_NEW(session->arena, bool, session->schema->child_count);
+    return RAP_OK;
+}
+
+static rap_status attempt(rap_sql_session *session, rap_arena *arena, rap_page *page) {
+    RAP_ARENA(scratch);
+    RAP_ARENA(result);
+    session->arena = &scratch;
+    RAP_TRY(describe_table(session));
+    rap_status status = run(session, &result, &page->rows);
+    rap_sql_disconnect(session);
+    page->version = session->version;
+    page->reads += session->reads;
+    page->bytes += session->bytes;
+    if (!status) rap_arena_adopt(arena, &result);
+    return status;
+}
+
+static rap_status check_query(const rap_query *query) {
+    if (strlen(query->sql) > RAP_SQL_MAX_TEXT_BYTES)
+        return rap_fail(RAP_INVALID_ARGUMENT, "the SQL has %zu bytes; the limit is %d",
+                        strlen(query->sql), RAP_SQL_MAX_TEXT_BYTES);
+    if (!query->limit && !(query->cursor && *query->cursor)) return RAP_OK;
+    return rap_status_with_hint(
+        rap_fail(RAP_INVALID_ARGUMENT, "SQL sees all of the rows, so it takes no limit or cursor"),
+        "write LIMIT and OFFSET in the SQL");
+}
+
+static rap_status give_page(rap_lookup *lookup, rap_page *page) {
+    *page = ((finished_lookup *)lookup)->page;
+    return RAP_OK;
+}
+
+static const char *no_cursor(rap_lookup *lookup, size_t row_count, rap_arena *arena) {
+    (void)lookup, (void)row_count, (void)arena;
+    return NULL;
+}
+
+rap_status rap_sql_open(rap_client *client, rap_context *context, const rap_query *query,
+                        rap_arena *arena, rap_lookup **out) {
+    RAP_TRY(check_query(query));
+    finished_lookup *lookup = RAP_NEW(arena, finished_lookup, 1);
+    *lookup = (finished_lookup){.base = {give_page, no_cursor},
+                                .page = {.is_last = true, .has_total = true}};
+    *out = &lookup->base;
+    bool may_push = true;
+    for (int attempts = 1;; attempts++) {
+        rap_sql_session session = {
+            .client = client, .context = context, .query = query, .may_push = may_push};
+        rap_status status = attempt(&session, arena, &lookup->page);
+        lookup->page.total_rows = lookup->page.rows.length;
+        if (!status || !session.must_restart || attempts == ATTEMPTS) return status;
+        rap_status_free(status);
+        may_push = session.may_push;
+    }
+}

@@ -1,0 +1,131 @@
+/* Our types in SQLite's five. A number that SQLite could only approximate is an error. */
+#include "router/sql/session.h"
+
+#include "lib/rows/json.h"
+
+#include <float.h>
+#include <math.h>
+
+const char *rap_sql_affinity(const rap_field *field) {
+    switch (field->kind) {
+    case RAP_KIND_BOOL:
+    case RAP_KIND_INT: return "INTEGER";
+    case RAP_KIND_FLOAT: return "REAL";
+    case RAP_KIND_DECIMAL: return "NUMERIC";
+    case RAP_KIND_BINARY: return "BLOB";
+    default: return "TEXT";
+    }
+}
+
+const char *rap_sql_collation(const rap_field *field) {
+    switch (field->kind) {
+    case RAP_KIND_DATE:
+    case RAP_KIND_TIMESTAMP: return RAP_SQL_INSTANT;
+    case RAP_KIND_TIME: return RAP_SQL_CLOCK;
+    case RAP_KIND_UUID: return "NOCASE";
+    default: return "BINARY";
+    }
+}
+
+static rap_status too_many_digits(const rap_field *field) {
+    return rap_status_with_hint(
+        rap_fail(RAP_OUT_OF_RANGE, "column `%s` has a number with more digits than SQLite can hold",
+                 field->name),
+        "leave the column out of the SQL; lookups, filters and aggregates are exact");
+}
+
+static size_t significant_digits(const char *number) {
+    size_t count = 0, zeros = 0;
+    for (number += strspn(number, "-0."); *number; number++) {
+        if (*number == '.') continue;
+        count++;
+        zeros = *number == '0' ? zeros + 1 : 0;
+    }
+    return count - zeros;
+}
+
+static rap_status give_decimal(sqlite3_context *target, const rap_field *field, rap_value value,
+                               rap_buffer *scratch) {
+    rap_value_format(scratch, field, value);
+    const char *text = rap_buffer_text(scratch);
+    bool fits_integer = !field->scale && rap_field_slot(field) == RAP_SLOT_INT128 &&
+                        value.int128 == (int64_t)value.int128;
+    if (significant_digits(text) <= DBL_DIG && scratch->size < DBL_MAX_10_EXP)
+        sqlite3_result_double(target, strtod(text, NULL));
+    else if (fits_integer)
+        sqlite3_result_int64(target, (int64_t)value.int128);
+    else
+        return too_many_digits(field);
+    return RAP_OK;
+}
+
+static void give_text(sqlite3_context *target, rap_bytes text) {
+    sqlite3_result_text64(target, text.size ? (const char *)text.data : "", text.size,
+                          SQLITE_TRANSIENT, SQLITE_UTF8);
+}
+
+rap_status rap_sql_give(rap_sql_session *session, sqlite3_context *target, const rap_column *column,
+                        size_t row, rap_buffer *scratch) {
+    const rap_field *field = column->field;
+    rap_value value = rap_column_value(column, row);
+    scratch->size = 0;
+    switch (value.is_null ? RAP_KIND_NULL : field->kind) {
+    case RAP_KIND_NULL: sqlite3_result_null(target); return RAP_OK;
+    case RAP_KIND_BOOL:
+    case RAP_KIND_INT: {
+        rap_int128 number = rap_value_integer(field, value);
+        sqlite3_result_int64(target, (int64_t)number);
+        return number == (int64_t)number ? RAP_OK : too_many_digits(field);
+    }
+    case RAP_KIND_DECIMAL: return give_decimal(target, field, value, scratch);
+    case RAP_KIND_TEXT: give_text(target, value.bytes); return RAP_OK;
+    case RAP_KIND_BINARY:
+        sqlite3_result_blob64(target, value.bytes.size ? value.bytes.data : (const uint8_t *)"",
+                              value.bytes.size, SQLITE_TRANSIENT);
+        return RAP_OK;
+    case RAP_KIND_FLOAT:
+        if (!isnan(value.real)) {
+            sqlite3_result_double(target, value.real);
+            return RAP_OK;
+        }
+        /* SQLite would make it null. As text it equals itself and is above every number. */
+        session->saw_nan = true;
+        rap_value_format(scratch, field, value);
+        break;
+    case RAP_KIND_TIME:
+    case RAP_KIND_TIMESTAMP: rap_sql_put_time(scratch, field, value); break;
+    case RAP_KIND_DATE:
+    case RAP_KIND_UUID: rap_value_format(scratch, field, value); break;
+    default: RAP_TRY(rap_json_put_row(scratch, column, row));
+    }
+    give_text(target, rap_buffer_bytes(scratch));
+    return RAP_OK;
+}
+
+static bool suits_number(const rap_field *field, sqlite3_value *value) {
+    bool is_double = field->kind == RAP_KIND_FLOAT && field->bits == 64;
+    if (sqlite3_value_type(value) == SQLITE_FLOAT) return is_double;
+    int64_t number = sqlite3_value_int64(value);
+    if (field->kind == RAP_KIND_BOOL) return number == 0 || number == 1;
+    return field->kind == RAP_KIND_INT || (is_double && number == (int32_t)number);
+}
+
+bool rap_sql_literal(rap_arena *arena, const rap_field *field, sqlite3_value *value,
+                     rap_literal *out) {
+    int type = sqlite3_value_type(value);
+    if (type == SQLITE_INTEGER || type == SQLITE_FLOAT) {
+        *out = rap_literal_of_text(
+            type == SQLITE_FLOAT ? rap_arena_format(arena, "%.17g", sqlite3_value_double(value))
+                                 : rap_arena_format(arena, "%lld", sqlite3_value_int64(value)));
+        return suits_number(field, value);
+    }
+    const void *data = sqlite3_value_blob(value);
+    *out =
+        (rap_literal){rap_arena_copy(arena, rap_bytes_of(data, (size_t)sqlite3_value_bytes(value))),
+                      type == SQLITE_BLOB};
+    if (type != SQLITE_TEXT) return type == SQLITE_BLOB && field->kind == RAP_KIND_BINARY;
+    bool is_bare_date = out->bytes.size <= strlen("YYYY-MM-DD");
+    if (field->kind == RAP_KIND_TIMESTAMP || (field->kind == RAP_KIND_DATE && is_bare_date))
+        return rap_sql_parse_instant(out->bytes, &(rap_int128){0});
+    return field->kind == RAP_KIND_TEXT;
+}
