@@ -10,7 +10,7 @@ RAP_HISTOGRAM(call_seconds, "rap_rpc_seconds", "Time from a call's arrival to it
 RAP_COUNTER(calls, "rap_rpc_calls_total", "Calls that have ended.", "tier", "method", "code");
 RAP_COUNTER(dropped_lines, "rap_log_dropped_total", "Log lines about calls left out in a flood.");
 
-enum { MAX_LINES_PER_SECOND = 100, MAX_DATASET_SHOWN = 128 };
+enum { MAX_LINES_PER_SECOND = 100, MAX_DATASET_SHOWN = 128, MAX_ERROR_SHOWN = 2048 };
 
 static rap_metric *calls_with(rap_route *route, const char *tier, rap_code code) {
     if (!route->calls[code])
@@ -52,8 +52,9 @@ static void write_line(const rap_rpc_call *call, rap_log_level level, const char
                        rap_status status, int64_t elapsed) {
     rap_code code = status ? rap_status_code(status) : RAP_CODE_OK;
     char *peer = grpc_call_get_peer(call->core);
-    char dataset[MAX_DATASET_SHOWN + 1];
+    char dataset[MAX_DATASET_SHOWN + 1], error[MAX_ERROR_SHOWN + 1];
     snprintf(dataset, sizeof dataset, "%s", call->dataset ? call->dataset : "");
+    snprintf(error, sizeof error, "%s", is_fault(code) ? rap_status_message(status) : "");
     enum { FIXED_FIELDS = 7 };
     rap_log_field fields[FIXED_FIELDS + RAP_CALL_MAX_NOTES + 1] = {
         RAP_LOG_TEXT("method", call->route->method->path + 1),
@@ -62,7 +63,7 @@ static void write_line(const rap_rpc_call *call, rap_log_level level, const char
         RAP_LOG_TEXT("dataset", *dataset ? dataset : NULL),
         RAP_LOG_TEXT("caller", *call->caller.name ? call->caller.name : NULL),
         RAP_LOG_TEXT("peer", peer),
-        RAP_LOG_TEXT("error", is_fault(code) ? rap_status_message(status) : NULL),
+        RAP_LOG_TEXT("error", *error ? error : NULL),
     };
     for (size_t i = 0; i < call->note_count; i++)
         fields[FIXED_FIELDS + i] = RAP_LOG_NUMBER(call->notes[i].name, call->notes[i].value);
