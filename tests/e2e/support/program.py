@@ -1,6 +1,7 @@
 """Runs the rap under test, and the other programs that tests need."""
 
 import contextlib
+import http.client
 import json
 import os
 import shutil
@@ -97,13 +98,13 @@ class Rap:
         return done.stderr.decode()
 
     def start(self, command, *args, listen="127.0.0.1:0", ready=True, env=None):
-        """Starts a server and, unless `ready` is false, waits until its health is SERVING."""
+        """Starts a server and, unless `ready` is false, waits until it can answer."""
         log = self.folder / f"server-{len(self.servers)}.log"
         server = Server([command, "--listen", listen, *args], self.folder, self.env | (env or {}), log)
         self.servers.append(server)
         server.address = wait_until(server.logged_address, "the server to listen")
         if ready:
-            wait_until(server.is_serving, "the server to be ready")
+            wait_until(lambda: server.logged("ready"), "the server to be ready")
         return server
 
     def serve(self, *args, **options):
@@ -136,12 +137,30 @@ class Server:
         self._channel = self._channel or grpc.insecure_channel(self.address)
         return self._channel
 
-    def logged_address(self):
+    def logged(self, message):
+        """The log's entries with this message. The server must be running."""
         assert self.process.poll() is None, self.log
-        for line in self.log.split("\n")[:-1]:
-            if line.startswith("{") and (entry := json.loads(line)).get("message") == "listening":
-                return entry["address"]
-        return None
+        entries = (json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{"))
+        return [entry for entry in entries if entry.get("message") == message]
+
+    def logged_address(self, field="address"):
+        return next((entry[field] for entry in self.logged("listening")), None)
+
+    def metrics_text(self):
+        """What a server with --metrics-listen shows to Prometheus."""
+        with contextlib.closing(http.client.HTTPConnection(self.logged_address("metrics_address"))) as page:
+            page.request("GET", "/metrics")
+            return page.getresponse().read().decode()
+
+    def metric(self, name, **labels):
+        """The sum of a metric's series that have these labels."""
+        samples = (line.rsplit(" ", 1) for line in self.metrics_text().splitlines() if line[0] != "#")
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        return sum(
+            float(value)
+            for series, value in samples
+            if series.partition("{")[0] == name and all(label in series for label in wanted)
+        )
 
     def is_serving(self):
         assert self.process.poll() is None, self.log

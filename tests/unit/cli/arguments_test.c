@@ -16,8 +16,8 @@ static const rap_option options[] = {
     {"part", RAP_OPTION_PART, .help = ""},
     {0},
 };
-static const rap_command command = {.name = "x", .operands = "DATASET [KEY...]",
-                                    .options = {options}};
+static const rap_command command = {
+    .name = "x", .operands = "DATASET [KEY...]", .options = {options}};
 
 static rap_arena arena;
 static rap_arguments *arguments;

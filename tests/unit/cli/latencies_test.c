@@ -11,7 +11,8 @@ Test(cli_latencies, percentiles_are_near_the_exact_ones_at_every_scale) {
         rap_latencies_merge(&halves[0], &halves[1]);
         for (unsigned percent = 1; percent <= 100; percent++) {
             int64_t exact = step * 10 * percent;
-            cr_assert_leq(llabs(rap_latencies_percentile(&halves[0], percent) - exact), exact / 500);
+            cr_assert_leq(llabs(rap_latencies_percentile(&halves[0], percent) - exact),
+                          exact / 500);
         }
     }
 }

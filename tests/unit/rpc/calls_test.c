@@ -41,7 +41,8 @@ static rap_status echo(void *service, rap_rpc_call *call, const void *request) {
 static rap_status fail(void *service, rap_rpc_call *call, const void *request) {
     (void)service;
     RAP_BUFFER(text);
-    for (uint64_t i = 0; i < ((const message *)request)->limit; i++) rap_buffer_put_text(&text, "é");
+    for (uint64_t i = 0; i < ((const message *)request)->limit; i++)
+        rap_buffer_put_text(&text, "é");
     RAP_TRY(rap_rpc_call_send(call, request));
     return rap_status_with_hint(rap_fail(RAP_DATA_LOSS, "torn %s", rap_buffer_text(&text)), "mend");
 }

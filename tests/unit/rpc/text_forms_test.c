@@ -9,11 +9,10 @@ Test(rpc_text_forms, only_loopback_addresses_count_as_loopback) {
         const char *text;
         bool is_loopback;
     } cases[] = {
-        {"127.0.0.1:1", true},   {"127.9.9.9:1", true},
-        {"[::1]:1", true},       {"LocalHost:1", true},
-        {"unix:/run/rap", true}, {":1", false},
-        {"0.0.0.0:1", false},    {"[::]:1", false},
-        {"128.0.0.1:1", false},  {"127.0.0.1.example:1", false},
+        {"127.0.0.1:1", true},          {"127.9.9.9:1", true},   {"[::1]:1", true},
+        {"LocalHost:1", true},          {"unix:/run/rap", true}, {":1", false},
+        {"0.0.0.0:1", false},           {"[::]:1", false},       {"128.0.0.1:1", false},
+        {"127.0.0.1.example:1", false},
     };
     RAP_ARENA(arena);
     for (size_t i = 0; i < RAP_COUNT(cases); i++) {
@@ -24,9 +23,8 @@ Test(rpc_text_forms, only_loopback_addresses_count_as_loopback) {
 }
 
 Test(rpc_text_forms, malformed_addresses_are_refused) {
-    const char *texts[] = {"",      "7070",   "host",  "host:",        "host:65536",
-                           "h:-1",  "::1:80", "[:1",   "http://h:80", "unix:",
-                           "[x]:1", "[]:1",   "a,b:1"};
+    const char *texts[] = {"",    "7070",        "host",  "host:", "host:65536", "h:-1", "::1:80",
+                           "[:1", "http://h:80", "unix:", "[x]:1", "[]:1",       "a,b:1"};
     RAP_ARENA(arena);
     for (size_t i = 0; i < RAP_COUNT(texts); i++) {
         rap_address address;

@@ -45,16 +45,11 @@ Test(rpc_tokens, digest_stands_for_its_token_but_is_not_one) {
 
 Test(rpc_tokens, bad_line_is_named_by_number_and_never_quoted) {
     const char *lines[] = {
-        "SECRET0123456789ab",
-        "SECRET0123456789ab read=x",
-        "a SECRET0123456789ab",
-        "a SECRET read=x",
-        "a read=x SECRET0123456789ab",
-        "a SECRET0123456789ab write=x",
-        "a SECRET0123456789ab read=",
-        "a SECRET0123456789ab read=x, y",
-        "a SECRET0123456789ab read=x*",
-        "a sha256:SECRET0123456789ab read=x",
+        "SECRET0123456789ab",           "SECRET0123456789ab read=x",
+        "a SECRET0123456789ab",         "a SECRET read=x",
+        "a read=x SECRET0123456789ab",  "a SECRET0123456789ab write=x",
+        "a SECRET0123456789ab read=",   "a SECRET0123456789ab read=x, y",
+        "a SECRET0123456789ab read=x*", "a sha256:SECRET0123456789ab read=x",
     };
     for (size_t i = 0; i < RAP_COUNT(lines); i++) {
         RAP_ARENA(arena);
