@@ -1,0 +1,138 @@
+/* Keeps files' records decoded. Each table has a set of them that only grows, so a hit takes no
+ * lock. Once all the sets together are too large, every table starts a new one, and an old set
+ * goes with the last request that holds it. */
+#include "lib/base/vector.h"
+#include "shard/store/view.h"
+
+static const uint64_t MAX_RECORD_BYTES = (uint64_t)256 << 20;
+
+typedef struct rap_record_set {
+    atomic_size_t holders;
+    rap_view_home *home;
+    rap_arena arena; /* Under its table's lock, like `size`. */
+    uint64_t size;
+    const rap_file_record *_Atomic records[]; /* By ordinal. */
+} record_set;
+
+static void release_set(void *object) {
+    record_set *set = object;
+    if (atomic_fetch_sub(&set->holders, 1) > 1) return;
+    rap_arena_free(&set->arena);
+    free(set);
+}
+
+static record_set *new_set(rap_view_home *home, const rap_open_part *table) {
+    record_set *set =
+        rap_allocate_zeroed(1, sizeof *set + table->table.count * sizeof *set->records);
+    set->holders = 1;
+    set->home = home;
+    return set;
+}
+
+static void drop_set(void *object) {
+    record_set *set = ((rap_open_part *)object)->records;
+    atomic_fetch_sub(&set->home->record_bytes, set->size);
+    release_set(set);
+}
+
+static record_set *hold_set(rap_view_home *home, rap_open_part *table, rap_arena *holder) {
+    pthread_mutex_lock(&table->lock);
+    if (!table->records) {
+        table->records = new_set(home, table);
+        rap_arena_defer(&table->arena, drop_set, table);
+    }
+    record_set *set = table->records;
+    atomic_fetch_add(&set->holders, 1);
+    pthread_mutex_unlock(&table->lock);
+    rap_arena_defer(holder, release_set, set);
+    return set;
+}
+
+static void start_new_sets(rap_view_home *home) {
+    RAP_ARENA(holder);
+    size_t count;
+    rap_open_part **parts = rap_open_parts_all(home->parts, &holder, &count);
+    for (size_t i = 0; i < count; i++) {
+        pthread_mutex_lock(&parts[i]->lock);
+        if (parts[i]->records && parts[i]->records->size) {
+            drop_set(parts[i]);
+            parts[i]->records = new_set(home, parts[i]);
+        }
+        pthread_mutex_unlock(&parts[i]->lock);
+    }
+}
+
+/* A record that a request wants and its table's set does not have. */
+typedef struct {
+    uint32_t rank;
+    uint32_t ordinal;
+    rap_open_part *table;
+    record_set *set;
+    size_t place; /* In the request. */
+} missing_record;
+
+typedef RAP_VECTOR(missing_record) missing_list;
+
+static rap_status decode(const missing_record *wanted, rap_bytes stored) {
+    record_set *set = wanted->set;
+    rap_status status = RAP_OK;
+    pthread_mutex_lock(&wanted->table->lock);
+    if (!set->records[wanted->ordinal]) {
+        rap_file_record *record = RAP_NEW(&set->arena, rap_file_record, 1);
+        status = rap_file_table_decode(&wanted->table->table, wanted->ordinal, stored, &set->arena,
+                                       record);
+        if (!status) set->records[wanted->ordinal] = record;
+        uint64_t growth = rap_arena_size(&set->arena) - set->size;
+        set->size += growth;
+        if (set == wanted->table->records) atomic_fetch_add(&set->home->record_bytes, growth);
+    }
+    pthread_mutex_unlock(&wanted->table->lock);
+    return status;
+}
+
+static int compare_ranks(const void *a, const void *b) {
+    return RAP_COMPARE(((const missing_record *)a)->rank, ((const missing_record *)b)->rank);
+}
+
+static rap_status load_missing(const rap_context *context, missing_list missing) {
+    RAP_ARENA(scratch);
+    rap_sort(missing.items, missing.count, sizeof *missing.items, compare_ranks);
+    rap_block_read *reads = RAP_NEW_RAW(&scratch, rap_block_read, missing.count);
+    const missing_record **read_for = RAP_NEW_RAW(&scratch, const missing_record *, missing.count);
+    size_t count = 0;
+    for (size_t i = 0; i < missing.count; i++) {
+        const missing_record *wanted = &missing.items[i];
+        if (i && wanted[-1].rank == wanted->rank) continue;
+        const rap_file_table *table = &wanted->table->table;
+        read_for[count] = wanted;
+        reads[count++] = (rap_block_read){&table->source, table->records[wanted->ordinal], {0}};
+    }
+    RAP_TRY(rap_part_read_blocks(context, reads, count, &scratch));
+    for (size_t i = 0; i < count; i++) RAP_TRY(decode(read_for[i], reads[i].stored));
+    return RAP_OK;
+}
+
+rap_status rap_view_load_records(const rap_view *view, const rap_context *context,
+                                 const uint32_t *ranks, size_t count, rap_arena *arena,
+                                 const rap_file_record **out) {
+    rap_open_view *self = rap_open_view_hold(rap_open_view_of(view), arena);
+    record_set **sets = RAP_NEW(arena, record_set *, view->version->file_tables.count);
+    missing_list missing = {0};
+    for (size_t i = 0; i < count; i++) {
+        const rap_snapshot_file *file = &view->snapshot.files[ranks[i]];
+        size_t at = 0;
+        while (view->snapshot.tables[at] != file->table) at++;
+        if (!sets[at]) sets[at] = hold_set(self->home, self->tables[at], arena);
+        out[i] = sets[at]->records[file->ordinal];
+        if (!out[i])
+            *RAP_PUSH(arena, &missing) =
+                (missing_record){ranks[i], file->ordinal, self->tables[at], sets[at], i};
+    }
+    if (!missing.count) return RAP_OK;
+
+    rap_status status = load_missing(context, missing);
+    for (const missing_record *each = missing.items; each < missing.items + missing.count; each++)
+        out[each->place] = each->set->records[each->ordinal];
+    if (self->home->record_bytes > MAX_RECORD_BYTES) start_new_sets(self->home);
+    return rap_view_explain_failure(self->home, context, view->version, status);
+}

@@ -1,0 +1,61 @@
+/* A version with its parts open: what is behind a rap_view. */
+#pragma once
+
+#include "shard/entry_store.h"
+#include "shard/store/parts.h"
+
+/* What all the views of one store share. */
+typedef struct {
+    rap_catalog catalog;
+    rap_open_parts *parts;
+    uint32_t shard, shard_count;
+    rap_buckets buckets;
+    _Atomic uint64_t record_bytes; /* Of the decoded records that tables keep. */
+} rap_view_home;
+
+/* A fragment, and for each of its files the rank that it speaks for, or RAP_NO_FILE. */
+typedef struct {
+    rap_open_part *part;
+    const uint32_t *ranks;
+} rap_entry_source;
+
+typedef struct {
+    const rap_entry_source *items;
+    size_t count;
+} rap_entry_sources;
+
+/* Reference-counted, and threads may share it. */
+typedef struct {
+    rap_view view;
+    rap_view_home *home;
+    rap_open_part **tables; /* One for each of the version's. */
+
+    /* Private. */
+    atomic_size_t holders;
+    pthread_mutex_t lock;
+    rap_arena arena;
+    const rap_entry_sources *_Atomic *indexes;
+} rap_open_view;
+
+static inline rap_open_view *rap_open_view_of(const rap_view *view) {
+    return (rap_open_view *)view;
+}
+
+/* Opens the file tables, and leaves each index until it is used. `holder` holds the view. */
+RAP_MUST_USE rap_status rap_open_view_new(rap_view_home *home, const rap_context *context,
+                                          const rap_version *version, rap_arena *holder,
+                                          rap_open_view **out);
+
+/* Each gives the view back. Releasing accepts NULL. */
+rap_open_view *rap_open_view_retain(rap_open_view *view);
+rap_open_view *rap_open_view_hold(rap_open_view *view, rap_arena *holder);
+void rap_open_view_release(rap_open_view *view);
+
+/* Exactly one of the sources speaks for each file. They last as long as the view. */
+RAP_MUST_USE rap_status rap_open_view_sources(rap_open_view *view, const rap_context *context,
+                                              size_t index, rap_entry_sources *out);
+
+/* A part that is missing because its version has expired is not damage: this says which it is. */
+RAP_MUST_USE rap_status rap_view_explain_failure(const rap_view_home *home,
+                                                 const rap_context *context,
+                                                 const rap_version *version, rap_status status);
