@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench import suites
+from bench.harness import chart
 from bench.harness.bench import Bench
 from bench.harness.report import Report
 from support.program import TOOLS
@@ -21,6 +22,7 @@ def main() -> int:
     parser.add_argument("--lakes", type=Path, default=TOOLS / "lakes", help="keeps generated data")
     parser.add_argument("--rounds", type=int, default=3, help="times that each measurement is repeated")
     parser.add_argument("--json", type=Path, help="also write the results here")
+    parser.add_argument("--chart", type=Path, help="also draw the lookups' times here, as SVG")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(names):
         parser.error(f"no suite named {', '.join(sorted(unknown))}")
@@ -37,6 +39,8 @@ def main() -> int:
             suite.run(Bench(lakes, Path(scratch), args.rounds, report, cleanup))
     if args.json:
         report.save(args.json)
+    if args.chart:
+        chart.draw(report.bars, args.chart)
     return 1 if report.missed() else 0
 
 

@@ -1,6 +1,7 @@
 """Results, each against its target."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -16,6 +17,13 @@ class Result:
     detail: str
 
 
+@dataclass(frozen=True)
+class Bar:
+    group: str
+    name: str
+    seconds: float
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
@@ -25,6 +33,7 @@ class Report:
 
     def __init__(self) -> None:
         self.results: list[Result] = []
+        self.bars: list[Bar] = []
         self._suite = ""
 
     def start(self, suite: str) -> None:
@@ -62,6 +71,10 @@ class Report:
         verdict = f"{'met' if met else 'MISSED'} {target}" if target else ""
         shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
         print(f"  {work:<66} {shown:>9} {unit:<10} {verdict:<16} {detail}".rstrip(), flush=True)
+
+    def chart(self, group: str, times: Mapping[str, float]) -> None:
+        """Adds contenders to the chart, under the heading `group`."""
+        self.bars += [Bar(group, name, seconds) for name, seconds in times.items()]
 
     def missed(self) -> bool:
         return not all(result.met for result in self.results)
