@@ -6,9 +6,13 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export RAP_TOOLS=${RAP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/rap}
 export PATH=$RAP_TOOLS/python/bin:$RAP_TOOLS/bin:$RAP_TOOLS/conda/bin:$PATH
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # need_packages GROUP...: groups of scripts/packages.txt.
 need_packages() {
-    local group package missing=() as_root=()
+    local group package missing=()
     for group in "$@"; do
         while read -r package; do
             [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
@@ -21,9 +25,8 @@ need_packages() {
         return 0
     fi
     echo "Installing ${missing[*]}" >&2
-    ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -45,9 +48,20 @@ need_python() {
     once "python-$1" "$RAP_TOOLS/python/bin/pip" install -q -r "$root/scripts/requirements/$1.txt"
 }
 
+# To install the Debian package that holds it would also start a Prometheus server.
+unpack_promtool() {
+    local work
+    work=$(mktemp -d)
+    as_root apt-get update -qq
+    (cd "$work" && apt-get download -qq -o APT::Sandbox::User=root prometheus && dpkg-deb -x ./*.deb .)
+    install -D "$work/usr/bin/promtool" "$RAP_TOOLS/bin/promtool"
+    rm -rf "$work"
+}
+
 # The servers and clients that tests run beside rap.
 need_programs() {
     need_python test
     once programs python "$root/scripts/lib/install_programs.py" \
         "$root/scripts/requirements/programs.txt" "$RAP_TOOLS/conda"
+    command -v promtool >/dev/null || ! command -v apt-get >/dev/null || unpack_promtool
 }
