@@ -1,0 +1,45 @@
+#include "cli/server.h"
+#include "cli/tiers.h"
+#include "router/flight/flight.h"
+#include "router/router.h"
+#include "router/service.h"
+#include "shard/planner.h"
+
+static bool is_ready(void *store) {
+    return rap_entry_store_is_ready(store);
+}
+
+static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
+    rap_server *server;
+    rap_fetcher *fetcher;
+    rap_entry_store *store;
+    RAP_TRY(rap_server_open(arguments, "serve", arena, &server));
+    RAP_TRY(rap_tiers_open_fetcher(arguments, arena, &fetcher));
+    RAP_TRY(rap_tiers_open_entry_store(arguments, (rap_share){0, 1}, arena, &store));
+    rap_client *router =
+        rap_router_new(arena, rap_planner_interface(store), rap_fetcher_interface(fetcher));
+    rap_rpc_server_add(rap_server_rpc(server), rap_lookup_methods, router);
+    rap_rpc_server_add(rap_server_rpc(server), rap_flight_methods, router);
+    return rap_server_run(server, is_ready, store);
+}
+
+static const rap_option options[] = {
+    {"data-dir", RAP_OPTION_TEXT, .value = "DIR",
+     .help = "Keep the loaded index here across restarts, in place of a temporary folder"},
+    {0},
+};
+
+const rap_command rap_command_serve = {
+    .name = "serve",
+    .group = RAP_GROUP_SERVERS,
+    .summary = "Serve every dataset of a catalog over gRPC, in one process",
+    .description = "It takes up new datasets and versions by itself. Health says SERVING once the "
+                   "index is loaded. On SIGTERM it finishes the calls under way, and exits.\n\n"
+                   "Beyond loopback it needs TLS and authentication, or else --insecure.",
+    .options = {rap_catalog_options, options, rap_cache_options, rap_source_options,
+                rap_server_options},
+    .examples = {{"Serve this machine, at 127.0.0.1:7070", "rap serve"},
+                 {"Serve the network, for callers with a token",
+                  "rap serve --listen :7070 --tls-cert tls.crt --tls-key tls.key --tokens tokens"}},
+    .run = run,
+};
