@@ -243,7 +243,7 @@ static rap_status read_value(schema_parser *parser, const rap_parquet_element *e
 /* A repeated element outside a LIST or MAP is a list that is never null. */
 static rap_status read_field(schema_parser *parser, position at, node out) {
     position inside = at;
-    const rap_parquet_element *element;
+    const rap_parquet_element *element = NULL;
     RAP_TRY(enter(parser, &inside, &element));
     if (element->repetition != RAP_PARQUET_REPEATED)
         return read_value(parser, element, inside, out);
