@@ -87,6 +87,8 @@ static void put_fish_description(rap_buffer *out, const char *text) {
 void rap_help_write_fish(rap_buffer *out) {
     RAP_ARENA(scratch);
     rap_command_list commands = rap_commands(&scratch);
+    rap_buffer_put_text(out, "function __rap_command_is\n    set -l words (commandline -opc)\n"
+                             "    test \"$words[2]\" = $argv[1]\nend\n");
     for (size_t i = 0; i < commands.count; i++) {
         const rap_command *command = commands.items[i];
         rap_buffer_format(out, "complete -c rap -n __fish_use_subcommand -f -a %s", command->name);
@@ -94,7 +96,7 @@ void rap_help_write_fish(rap_buffer *out) {
         rap_option_list options = rap_command_options(command, &scratch);
         for (size_t j = 0; j < options.count; j++) {
             const rap_option *option = options.items[j];
-            rap_buffer_format(out, "complete -c rap -n '__fish_seen_subcommand_from %s' -l %s",
+            rap_buffer_format(out, "complete -c rap -n '__rap_command_is %s' -l %s",
                               command->name, option->name);
             if (option->type == RAP_OPTION_CHOICE)
                 rap_buffer_format(out, " -x -a '%s'", choice_words(option, &scratch));

@@ -5,6 +5,8 @@
 #include "lib/base/context.h"
 #include "tests/unit/expect.h"
 
+#include <glib.h>
+
 static const rap_option options[] = {
     {"keys-from", RAP_OPTION_TEXT, .help = ""},
     {"by", RAP_OPTION_TEXTS, .help = "", .variable = true},
@@ -98,6 +100,28 @@ Test(cli_arguments, every_default_of_every_command_parses) {
             const rap_option *option = list.items[j];
             rap_option_value value;
             if (option->fallback) ASSERT_OK(rap_option_parse(option, option->fallback, &value));
+        }
+    }
+}
+
+/* The words of an example from `rap NAME` to the end of that command. */
+static GStrv words_of_example(const rap_command *real, const char *line) {
+    const char *start = strstr(line, rap_arena_format(&arena, "rap %s", real->name));
+    cr_assert_not_null(start, "%s", line);
+    GStrv words;
+    cr_assert(g_shell_parse_argv(start + strlen("rap "), NULL, &words, NULL), "%s", line);
+    return words;
+}
+
+Test(cli_arguments, every_example_of_every_command_parses) {
+    rap_command_list commands = rap_commands(&arena);
+    for (size_t i = 0; i < commands.count; i++) {
+        const rap_command *real = commands.items[i];
+        for (size_t j = 0; j < RAP_COUNT(real->examples) && real->examples[j].line; j++) {
+            g_auto(GStrv) words = words_of_example(real, real->examples[j].line);
+            int count = 0;
+            while (words[count] && strspn(words[count], "|<>&") == 0) count++;
+            ASSERT_OK(rap_arguments_parse(real, count, words, &arena, &arguments));
         }
     }
 }
