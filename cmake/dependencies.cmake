@@ -3,7 +3,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  glib-2.0 json-c libbrotlidec libbrotlienc libcrypto libcurl libdeflate liblz4 libprotobuf-c
+  glib-2.0 json-c libbrotlidec libbrotlienc libcrypto libssl libcurl libdeflate liblz4 libprotobuf-c
   libxxhash libzstd snappy sqlite3)
 
 # These are found by name: their pkg-config files are missing, or list C++ internals.

@@ -11,9 +11,11 @@ enum { MAX_MESSAGE_SIZE = 1800, MAX_HINT_SIZE = 600 };
 
 static const char hint_mark[] = "\nhint: ";
 
-/* gRPC calls each failed handshake an error, so any stranger could fill the log with them. */
+/* gRPC calls each failed handshake an error, so any stranger could fill the log with them. Only
+ * its last words before an abort count as one. */
 static void forward_log(gpr_log_func_args *line) {
-    RAP_LOG(RAP_LOG_DEBUG, NULL, "grpc", RAP_LOG_TEXT("text", line->message));
+    bool is_fatal = strstr(line->message, "assertion failed") == line->message;
+    RAP_LOG(is_fatal ? RAP_LOG_ERROR : RAP_LOG_DEBUG, NULL, "grpc", RAP_LOG_TEXT("text", line->message));
 }
 
 static void start_once(void) {

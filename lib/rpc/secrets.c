@@ -6,6 +6,7 @@
 #include <glib.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/ssl.h>
 #include <sys/stat.h>
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
@@ -50,6 +51,16 @@ rap_status rap_secret_check_certificate(rap_secret certificate, int64_t *expiry)
     return RAP_OK;
 }
 
+/* gRPC would refuse a weak key or signature too, but not say why. */
+static rap_status check_strength(X509 *certificate, const char *path) {
+    SSL_CTX *tls = SSL_CTX_new(TLS_method());
+    bool is_usable = tls && SSL_CTX_use_certificate(tls, certificate) == 1;
+    SSL_CTX_free(tls);
+    if (is_usable) return RAP_OK;
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+    return rap_fail(RAP_INVALID_ARGUMENT, "OpenSSL refuses %s: %s", path, reason ? reason : "weak");
+}
+
 rap_status rap_secret_check_key(rap_secret key, rap_secret certificate) {
     BIO *input = BIO_new_mem_buf(key.text, -1);
     EVP_PKEY *parsed = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
@@ -61,6 +72,8 @@ rap_status rap_secret_check_key(rap_secret key, rap_secret certificate) {
     else if (!owner || X509_check_private_key(owner, parsed) != 1)
         status = rap_fail(RAP_INVALID_ARGUMENT, "%s is not the key of the certificate in %s",
                           key.path, certificate.path);
+    else
+        status = check_strength(owner, certificate.path);
     X509_free(owner);
     EVP_PKEY_free(parsed);
     BIO_free(input);

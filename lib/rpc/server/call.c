@@ -99,9 +99,19 @@ static rap_status call_handler(rap_rpc_call *call) {
     return rap_fail(RAP_INTERNAL, "%s gave no reply", method->path);
 }
 
+/* The hint for an unknown dataset names others, which not every caller may know of. */
+static rap_status hide_other_datasets(const rap_rpc_call *call, rap_status status) {
+    if (rap_status_code(status) != RAP_NOT_FOUND || !rap_status_hint(status) ||
+        rap_rpc_call_allows(call, call->route->method->access, "*"))
+        return status;
+    rap_status bare = rap_fail(RAP_NOT_FOUND, "%s", rap_status_message(status));
+    rap_status_free(status);
+    return bare;
+}
+
 static void run(rap_job *job) {
     rap_rpc_call *call = RAP_HOLDER(job, rap_rpc_call, job);
-    rap_status status = call_handler(call);
+    rap_status status = hide_other_datasets(call, call_handler(call));
     call->route->was_quick = rap_now() - call->start < quick_call;
     finish(call, status);
 }

@@ -50,10 +50,12 @@ static rap_status install_certificates(rap_guard *guard, const rap_secret *files
     RAP_TRY(rap_secret_check_certificate(files[CERTIFICATE], &expiry));
     RAP_TRY(rap_secret_check_key(files[KEY], files[CERTIFICATE]));
     grpc_ssl_pem_key_cert_pair pair = {files[KEY].text, files[CERTIFICATE].text};
+    /* gRPC aborts without authorities, even when it asks no caller for a certificate. */
+    const char *authorities = files[files[CLIENT_CA].path ? CLIENT_CA : CERTIFICATE].text;
     pthread_rwlock_wrlock(&guard->lock);
     grpc_ssl_server_certificate_config_destroy(guard->next_certificates);
     guard->next_certificates =
-        grpc_ssl_server_certificate_config_create(files[CLIENT_CA].text, &pair, 1);
+        grpc_ssl_server_certificate_config_create(authorities, &pair, 1);
     pthread_rwlock_unlock(&guard->lock);
     rap_metric_set(&expiry_time, expiry);
     return RAP_OK;

@@ -17,9 +17,10 @@ class Pair:
         return ["--tls-cert", self.cert, "--tls-key", self.key]
 
 
-def _make_pair(folder, name, *options):
+def _make_pair(folder, name, *options, key="ec"):
     pair = Pair(folder / f"{name}.crt", folder / f"{name}.key")
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    command = ["openssl", "req", "-x509", "-nodes", "-newkey", key]
+    command += ["-pkeyopt", "ec_paramgen_curve:P-256"] if key == "ec" else []
     command += ["-subj", f"/CN={name}", "-out", pair.cert, "-keyout", pair.key, *options]
     subprocess.run(command, check=True, capture_output=True)
     return pair
@@ -34,11 +35,11 @@ class Authority:
         self._pair = _make_pair(self.folder, name)
         self.cert = self._pair.cert
 
-    def issue(self, name, hosts="DNS:localhost,IP:127.0.0.1"):
+    def issue(self, name, hosts="DNS:localhost,IP:127.0.0.1", key="ec"):
         """A certificate that serves both a server and a client."""
         signer = ["-CA", self._pair.cert, "-CAkey", self._pair.key]
         extensions = ["-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:FALSE"]
-        return _make_pair(self.folder, name, *signer, *extensions)
+        return _make_pair(self.folder, name, *signer, *extensions, key=key)
 
     def channel(self, address, own=None):
         """A new connection that trusts this authority, and shows the pair `own` if there is one."""

@@ -171,7 +171,7 @@ Test(rpc_calls, bytes_that_are_no_request_are_refused) {
 
 Test(rpc_calls, request_that_would_unpack_to_too_much_is_refused) {
     RAP_BUFFER(empty_keys);
-    for (int i = 0; i < 2000000; i++) rap_buffer_put(&empty_keys, "\x12\x00", 2);
+    for (int i = 0; i < 4000000; i++) rap_buffer_put(&empty_keys, "\x12\x00", 2);
     rap_rpc_group *group = rap_rpc_group_new(NULL);
     rap_rpc_group_start(group, channel, "/test/Batch", rap_buffer_bytes(&empty_keys), 0, 0);
     ASSERT_FAILS(next(group).status, RAP_RESOURCE_EXHAUSTED, "too many fields");
