@@ -96,8 +96,8 @@ void rap_help_write_fish(rap_buffer *out) {
         rap_option_list options = rap_command_options(command, &scratch);
         for (size_t j = 0; j < options.count; j++) {
             const rap_option *option = options.items[j];
-            rap_buffer_format(out, "complete -c rap -n '__rap_command_is %s' -l %s",
-                              command->name, option->name);
+            rap_buffer_format(out, "complete -c rap -n '__rap_command_is %s' -l %s", command->name,
+                              option->name);
             if (option->type == RAP_OPTION_CHOICE)
                 rap_buffer_format(out, " -x -a '%s'", choice_words(option, &scratch));
             else if (option->type != RAP_OPTION_FLAG)

@@ -15,7 +15,8 @@ static const char hint_mark[] = "\nhint: ";
  * its last words before an abort count as one. */
 static void forward_log(gpr_log_func_args *line) {
     bool is_fatal = strstr(line->message, "assertion failed") == line->message;
-    RAP_LOG(is_fatal ? RAP_LOG_ERROR : RAP_LOG_DEBUG, NULL, "grpc", RAP_LOG_TEXT("text", line->message));
+    RAP_LOG(is_fatal ? RAP_LOG_ERROR : RAP_LOG_DEBUG, NULL, "grpc",
+            RAP_LOG_TEXT("text", line->message));
 }
 
 static void start_once(void) {

@@ -25,7 +25,7 @@ enum {
     RAP_RPC_MAX_REQUEST_SIZE = 64 << 20,
     /* What a request may take in memory, past its own size. A million keys fit. */
     RAP_RPC_MAX_UNPACKED_SIZE = 192 << 20,
-    RAP_RPC_MAX_STALL_SECONDS = 600,   /* A stream on which nothing moves is then cancelled. */
+    RAP_RPC_MAX_STALL_SECONDS = 600, /* A stream on which nothing moves is then cancelled. */
     RAP_RPC_MAX_CONNECTION_CALLS = 1024,
     RAP_RPC_MAX_BUFFERED_SIZE = 1 << 30, /* In gRPC's buffers, over all connections. */
 };

@@ -104,4 +104,6 @@ def test_zsh_completes_a_typed_line(rap):
         zpty -r typist shown '*got: s*'$'\\n'
         print -r -- $shown
     """
-    assert "got: serve --metrics-listen=x --log-format json" in shell("zsh", "-fc", session, "zsh", rap.folder)
+    assert "got: serve --metrics-listen=x --log-format json" in shell(
+        "zsh", "-fc", session, "zsh", rap.folder
+    )

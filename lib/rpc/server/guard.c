@@ -54,8 +54,7 @@ static rap_status install_certificates(rap_guard *guard, const rap_secret *files
     const char *authorities = files[files[CLIENT_CA].path ? CLIENT_CA : CERTIFICATE].text;
     pthread_rwlock_wrlock(&guard->lock);
     grpc_ssl_server_certificate_config_destroy(guard->next_certificates);
-    guard->next_certificates =
-        grpc_ssl_server_certificate_config_create(authorities, &pair, 1);
+    guard->next_certificates = grpc_ssl_server_certificate_config_create(authorities, &pair, 1);
     pthread_rwlock_unlock(&guard->lock);
     rap_metric_set(&expiry_time, expiry);
     return RAP_OK;

@@ -201,6 +201,19 @@ static bool wait_until_released(rap_rpc_server *server, int64_t duration) {
     return true;
 }
 
+/* gRPC waits 20 s for each caller to answer its goodbye, and an idle one may never look. So the
+ * wait also ends once there has been no call for long enough that the last reply has left. */
+static bool wait_for_drain(rap_rpc_server *server, int64_t grace) {
+    const int64_t quiet_time = RAP_SECOND / 2;
+    bool was_quiet = false;
+    for (; grace > 0; grace -= quiet_time) {
+        if (wait_until_released(server, RAP_MIN(grace, quiet_time))) return true;
+        if (was_quiet) break;
+        was_quiet = server->holds == 1;
+    }
+    return false;
+}
+
 void rap_rpc_server_stop(rap_rpc_server *server, int64_t grace) {
     if (atomic_exchange(&server->is_stopping, true)) return;
     rap_rpc_server_set_serving(server, false);
@@ -211,7 +224,7 @@ void rap_rpc_server_stop(rap_rpc_server *server, int64_t grace) {
     }
     grpc_server_shutdown_and_notify(server->core, server->queue,
                                     rap_rpc_tag_release(&server->shut_down));
-    if (wait_until_released(server, grace)) return;
+    if (wait_for_drain(server, grace)) return;
     grpc_server_cancel_all_calls(server->core);
     wait_until_released(server, INT64_MAX);
 }
