@@ -1,11 +1,12 @@
 #include "shard/entry_store.h"
 
-#include "shard/store/shelf.h"
+#include "shard/store/follower.h"
 
 struct rap_entry_store {
     rap_arena arena;
     rap_view_home home;
     rap_shelf *shelf;
+    rap_follower *follower; /* Or NULL. */
 };
 
 static rap_status start(rap_entry_store *store, const rap_entry_store_options *options) {
@@ -17,7 +18,13 @@ static rap_status start(rap_entry_store *store, const rap_entry_store_options *o
                         "there is no shard %u/%u: they count from 0, and there are at most %d",
                         home->shard, home->shard_count, RAP_BUCKET_COUNT);
     home->buckets = rap_shard_buckets(home->shard, home->shard_count);
-    return rap_catalog_open(&store->arena, options->catalog, &home->catalog);
+    RAP_TRY(rap_catalog_open(&store->arena, options->catalog, &home->catalog));
+    if (options->data_folder)
+        RAP_TRY(rap_status_prefix(
+            rap_copies_open(options->data_folder, home->buckets, &store->arena, &home->copies),
+            "--data-dir"));
+    if (!options->data_folder && !options->follow) return RAP_OK;
+    return rap_follower_start(home, store->shelf, &store->follower);
 }
 
 rap_status rap_entry_store_open(const rap_entry_store_options *options, rap_entry_store **out) {
@@ -32,6 +39,7 @@ rap_status rap_entry_store_open(const rap_entry_store_options *options, rap_entr
 
 void rap_entry_store_close(rap_entry_store *store) {
     if (!store) return;
+    rap_follower_stop(store->follower);
     rap_shelf_free(store->shelf);
     rap_open_parts_free(store->home.parts);
     rap_arena_free(&store->arena);
@@ -39,12 +47,20 @@ void rap_entry_store_close(rap_entry_store *store) {
 }
 
 bool rap_entry_store_is_ready(const rap_entry_store *store) {
-    return store->shelf != NULL;
+    return !store->follower || rap_follower_is_ready(store->follower);
 }
 
 rap_status rap_entry_store_list(rap_entry_store *store, const rap_context *context,
                                 rap_arena *arena, rap_names *out) {
     return rap_catalog_list(&store->home.catalog, context, arena, out);
+}
+
+const rap_version **rap_entry_store_current(rap_entry_store *store, rap_arena *arena,
+                                            size_t *count) {
+    rap_open_view **views = rap_shelf_current(store->shelf, arena, count);
+    const rap_version **versions = RAP_NEW(arena, const rap_version *, *count);
+    for (size_t i = 0; i < *count; i++) versions[i] = views[i]->view.version;
+    return versions;
 }
 
 static rap_status find_current(rap_entry_store *store, const rap_context *context,

@@ -39,6 +39,10 @@ bool rap_entry_store_is_ready(const rap_entry_store *store);
 RAP_MUST_USE rap_status rap_entry_store_list(rap_entry_store *store, const rap_context *context,
                                              rap_arena *arena, rap_names *out);
 
+/* The current version of each dataset that it knows, in order of name, with no I/O. */
+const rap_version **rap_entry_store_current(rap_entry_store *store, rap_arena *arena,
+                                            size_t *count);
+
 /* One version of one dataset. A file's rank is its place in `snapshot.files`, in path order. */
 typedef struct {
     const rap_version *version;
@@ -47,7 +51,8 @@ typedef struct {
 
 /* The current version if `number` is 0, which takes no I/O after the first time. `arena` holds the
  * view. An unknown dataset is RAP_NOT_FOUND, with the nearest name, and an expired version is
- * RAP_FAILED_PRECONDITION. The caller of a numbered version checks its UUID. */
+ * RAP_FAILED_PRECONDITION. The caller of a numbered version checks its UUID. One that has only just
+ * expired may still be given, so that the lookups under way can end. */
 RAP_MUST_USE rap_status rap_entry_store_view(rap_entry_store *store, const rap_context *context,
                                              const char *dataset, uint64_t number, rap_arena *arena,
                                              const rap_view **out);
@@ -61,7 +66,8 @@ typedef struct {
 } rap_found_entry;
 
 /* Only the entries of the view's files are visited. Those of one key come together, in no
- * particular order. Setting `*stop` ends the walk. */
+ * particular order. Setting `*stop` ends the walk. A walk that fails with RAP_ABORTED found the
+ * private copy damaged, and the next one does without it. */
 typedef rap_status (*rap_entry_visitor)(void *state, const rap_found_entry *found, bool *stop);
 
 /* Visits the keys in the order given. `index` is 0 for the primary key, or else as

@@ -211,8 +211,9 @@ static rap_status open_view(rap_entry_store *store, const rap_context *context,
     return RAP_OK;
 }
 
-static rap_status locate(void *store, const rap_context *context, const rap_locate_request *request,
-                         rap_arena *arena, rap_locate_reply *out) {
+static rap_status try_locate(void *store, const rap_context *context,
+                             const rap_locate_request *request, rap_arena *arena,
+                             rap_locate_reply *out) {
     int64_t began = rap_now();
     const rap_view *view;
     rap_plan plan;
@@ -231,10 +232,21 @@ static rap_status locate(void *store, const rap_context *context, const rap_loca
     return RAP_OK;
 }
 
+static rap_status locate(void *store, const rap_context *context, const rap_locate_request *request,
+                         rap_arena *arena, rap_locate_reply *out) {
+    rap_status status = try_locate(store, context, request, arena, out);
+    if (rap_status_code(status) != RAP_ABORTED) return status;
+    rap_status_free(status);
+    return try_locate(store, context, request, arena, out);
+}
+
 static rap_status find_version(void *store, const rap_context *context, const char *dataset,
                                uint64_t number, rap_arena *arena, const rap_version **out) {
     const rap_view *view;
-    RAP_TRY(rap_entry_store_view(store, context, dataset, number, arena, &view));
+    RAP_TRY(rap_entry_store_view(store, context, dataset, 0, arena, &view));
+    if (number && number < view->version->oldest_retained)
+        return rap_version_fail_expired(dataset, number);
+    if (number) RAP_TRY(rap_entry_store_view(store, context, dataset, number, arena, &view));
     *out = view->version;
     return RAP_OK;
 }

@@ -2,6 +2,7 @@
  * is opened once and stays open while a view holds it. Threads may call everything at once. */
 #pragma once
 
+#include "lib/base/vector.h"
 #include "lib/index/snapshot.h"
 
 #include <pthread.h>
@@ -15,6 +16,8 @@ typedef struct {
 
     /* Its number among the store's copies, or 0 while it is read from the catalog. */
     _Atomic uint64_t copy;
+    atomic_bool is_queued;    /* The loader has it. */
+    _Atomic int64_t next_try; /* After a failure to copy it, on the clock of rap_now. */
 
     /* Of a table: the records that are decoded, which records.c keeps under this lock. */
     pthread_mutex_t lock;
@@ -25,6 +28,8 @@ typedef struct {
     size_t holders;
     rap_arena arena;
 } rap_open_part;
+
+typedef RAP_VECTOR(rap_open_part *) rap_open_part_list;
 
 rap_open_parts *rap_open_parts_new(const rap_catalog *catalog);
 

@@ -94,7 +94,23 @@ static int compare_ranks(const void *a, const void *b) {
     return RAP_COMPARE(((const missing_record *)a)->rank, ((const missing_record *)b)->rank);
 }
 
-static rap_status load_missing(const rap_context *context, missing_list missing) {
+/* False if the record must come from the catalog, as it must if its copy is damaged. */
+static bool load_copied(rap_copies *copies, const missing_record *wanted) {
+    if (!rap_copies_enter(copies)) return false;
+    RAP_ARENA(scratch);
+    rap_bytes stored;
+    uint64_t copy = wanted->table->copy;
+    rap_status status =
+        copy ? rap_copies_read_record(copies, copy, wanted->ordinal, &scratch, &stored) : RAP_OK;
+    rap_copies_leave(copies);
+    if (copy && !status) status = decode(wanted, stored);
+    bool is_loaded = copy && !status;
+    rap_status_free(status);
+    return is_loaded;
+}
+
+static rap_status load_missing(rap_copies *copies, const rap_context *context,
+                               missing_list missing) {
     RAP_ARENA(scratch);
     rap_sort(missing.items, missing.count, sizeof *missing.items, compare_ranks);
     rap_block_read *reads = RAP_NEW_RAW(&scratch, rap_block_read, missing.count);
@@ -102,7 +118,7 @@ static rap_status load_missing(const rap_context *context, missing_list missing)
     size_t count = 0;
     for (size_t i = 0; i < missing.count; i++) {
         const missing_record *wanted = &missing.items[i];
-        if (i && wanted[-1].rank == wanted->rank) continue;
+        if ((i && wanted[-1].rank == wanted->rank) || load_copied(copies, wanted)) continue;
         const rap_file_table *table = &wanted->table->table;
         read_for[count] = wanted;
         reads[count++] = (rap_block_read){&table->source, table->records[wanted->ordinal], {0}};
@@ -130,7 +146,7 @@ rap_status rap_view_load_records(const rap_view *view, const rap_context *contex
     }
     if (!missing.count) return RAP_OK;
 
-    rap_status status = load_missing(context, missing);
+    rap_status status = load_missing(self->home->copies, context, missing);
     for (const missing_record *each = missing.items; each < missing.items + missing.count; each++)
         out[each->place] = each->set->records[each->ordinal];
     if (self->home->record_bytes > MAX_RECORD_BYTES) start_new_sets(self->home);

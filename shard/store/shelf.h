@@ -10,7 +10,7 @@ rap_shelf *rap_shelf_new(void);
 void rap_shelf_free(rap_shelf *shelf);
 
 /* The current view if `number` is 0. NULL if it is not there. */
-rap_open_view *rap_shelf_find(rap_shelf *shelf, const char *dataset, uint64_t number,
+rap_open_view *rap_shelf_find(rap_shelf *shelf, const char *name, uint64_t number,
                               rap_arena *holder);
 
 /* Makes a view its dataset's current one. */
@@ -19,7 +19,7 @@ void rap_shelf_publish(rap_shelf *shelf, rap_open_view *view);
 /* The same if the dataset has none. Otherwise it is kept while it is in use. */
 void rap_shelf_offer(rap_shelf *shelf, rap_open_view *view);
 
-void rap_shelf_remove(rap_shelf *shelf, const char *dataset);
+void rap_shelf_remove(rap_shelf *shelf, const char *name);
 
 /* Every dataset's current view, in order of name. */
 rap_open_view **rap_shelf_current(rap_shelf *shelf, rap_arena *holder, size_t *count);

@@ -46,15 +46,19 @@ static rap_status open_tables(rap_open_view *self, const rap_context *context) {
     return rap_snapshot_of_tables(version, tables, &self->arena, &self->view.snapshot);
 }
 
-rap_status rap_open_view_new(rap_view_home *home, const rap_context *context,
-                             const rap_version *version, rap_arena *holder, rap_open_view **out) {
+static rap_open_view *new_view(rap_view_home *home, const rap_version *version, rap_arena *holder) {
     rap_open_view *self = rap_allocate_zeroed(1, sizeof *self);
     pthread_mutex_init(&self->lock, NULL);
     self->home = home;
     self->view.version = rap_version_hold(&self->arena, version);
     self->indexes = rap_arena_zeroed(&self->arena, version->index_count, sizeof *self->indexes);
-    *out = rap_open_view_hold(self, holder);
-    return rap_view_explain_failure(home, context, version, open_tables(self, context));
+    return rap_open_view_hold(self, holder);
+}
+
+rap_status rap_open_view_new(rap_view_home *home, const rap_context *context,
+                             const rap_version *version, rap_arena *holder, rap_open_view **out) {
+    *out = new_view(home, version, holder);
+    return rap_view_explain_failure(home, context, version, open_tables(*out, context));
 }
 
 static rap_status open_sources(const rap_open_view *self, const rap_context *context, size_t index,
@@ -91,4 +95,95 @@ rap_status rap_open_view_sources(rap_open_view *view, const rap_context *context
     }
     *out = *view->indexes[index];
     return RAP_OK;
+}
+
+void rap_open_view_list_open_parts(const rap_open_view *view, rap_arena *arena,
+                                   rap_open_part_list *out) {
+    const rap_version *version = view->view.version;
+    for (size_t i = 0; i < version->file_tables.count; i++) *RAP_PUSH(arena, out) = view->tables[i];
+    for (size_t index = 0; index < version->index_count; index++) {
+        const rap_entry_sources *sources = view->indexes[index];
+        for (size_t i = 0; sources && i < sources->count; i++)
+            *RAP_PUSH(arena, out) = sources->items[i].part;
+    }
+}
+
+rap_status rap_open_view_list_parts(rap_open_view *view, const rap_context *context,
+                                    rap_arena *arena, rap_open_part_list *out) {
+    rap_entry_sources sources;
+    for (size_t index = 0; index < view->view.version->index_count; index++)
+        RAP_TRY(rap_open_view_sources(view, context, index, &sources));
+    rap_open_view_list_open_parts(view, arena, out);
+    return RAP_OK;
+}
+
+/* ---- Stand-ins ---- */
+
+typedef struct {
+    rap_open_view *view;
+    bool *is_taken; /* By rank. */
+    size_t taken;
+    RAP_VECTOR(rap_entry_source) sources;
+} source_choice;
+
+/* Lets a fragment speak for those of its files that no other does yet. */
+static void offer_files(source_choice *choice, rap_open_part *part) {
+    const rap_snapshot *snapshot = &choice->view->view.snapshot;
+    if (choice->taken == snapshot->file_count) return;
+    rap_arena *arena = &choice->view->arena;
+    uint32_t *ranks = RAP_NEW_RAW(arena, uint32_t, part->fragment.file_count);
+    size_t taken_before = choice->taken;
+    for (size_t i = 0; i < part->fragment.file_count; i++) {
+        ranks[i] = rap_snapshot_find_id(snapshot, part->fragment.file_ids[i]);
+        if (ranks[i] != RAP_NO_FILE && choice->is_taken[ranks[i]]) ranks[i] = RAP_NO_FILE;
+        if (ranks[i] == RAP_NO_FILE) continue;
+        choice->is_taken[ranks[i]] = true;
+        choice->taken++;
+    }
+    if (choice->taken == taken_before) return;
+    rap_open_part_hold(part, arena);
+    *RAP_PUSH(arena, &choice->sources) = (rap_entry_source){part, ranks};
+}
+
+static void offer_copied(source_choice *choice, const rap_entry_sources *sources) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->items[i].part->copy) offer_files(choice, sources->items[i].part);
+}
+
+/* `own` if no stand-in is needed, or of any use. */
+static const rap_entry_sources *choose_sources(rap_open_view *view, const rap_entry_sources *own,
+                                               const rap_entry_sources *earlier) {
+    bool is_copied = true;
+    for (size_t i = 0; i < own->count; i++) is_copied &= own->items[i].part->copy != 0;
+    if (is_copied || !earlier) return own;
+
+    RAP_ARENA(scratch);
+    source_choice choice = {.view = view,
+                            .is_taken = RAP_NEW(&scratch, bool, view->view.snapshot.file_count)};
+    offer_copied(&choice, own);
+    size_t without_stand_ins = choice.taken;
+    offer_copied(&choice, earlier);
+    if (choice.taken == without_stand_ins) return own;
+    for (size_t i = 0; i < own->count; i++) offer_files(&choice, own->items[i].part);
+    rap_entry_sources chosen = {choice.sources.items, choice.sources.count};
+    return rap_arena_duplicate(&view->arena, &chosen, sizeof chosen);
+}
+
+rap_open_view *rap_open_view_with_stand_ins(rap_open_view *view, const rap_open_view *earlier,
+                                            rap_arena *holder) {
+    const rap_version *version = view->view.version;
+    rap_open_view *self = new_view(view->home, version, holder);
+    self->plain = rap_open_view_hold(view, &self->arena);
+    self->view = view->view;
+    self->tables = view->tables;
+    bool has_stand_ins = false;
+    for (size_t index = 0; index < version->index_count; index++) {
+        size_t same = index ? rap_version_find_secondary(earlier->view.version,
+                                                         version->dataset.by.items[index - 1])
+                            : 0;
+        self->indexes[index] = choose_sources(self, view->indexes[index],
+                                              index && !same ? NULL : earlier->indexes[same]);
+        has_stand_ins |= self->indexes[index] != view->indexes[index];
+    }
+    return has_stand_ins ? self : view;
 }

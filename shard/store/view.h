@@ -2,12 +2,13 @@
 #pragma once
 
 #include "shard/entry_store.h"
-#include "shard/store/parts.h"
+#include "shard/store/copies.h"
 
 /* What all the views of one store share. */
 typedef struct {
     rap_catalog catalog;
     rap_open_parts *parts;
+    rap_copies *copies; /* Or NULL. */
     uint32_t shard, shard_count;
     rap_buckets buckets;
     _Atomic uint64_t record_bytes; /* Of the decoded records that tables keep. */
@@ -25,10 +26,11 @@ typedef struct {
 } rap_entry_sources;
 
 /* Reference-counted, and threads may share it. */
-typedef struct {
+typedef struct rap_open_view {
     rap_view view;
     rap_view_home *home;
-    rap_open_part **tables; /* One for each of the version's. */
+    rap_open_part **tables;      /* One for each of the version's. */
+    struct rap_open_view *plain; /* If it has stand-ins: the same view without them. */
 
     /* Private. */
     atomic_size_t holders;
@@ -54,6 +56,19 @@ void rap_open_view_release(rap_open_view *view);
 /* Exactly one of the sources speaks for each file. They last as long as the view. */
 RAP_MUST_USE rap_status rap_open_view_sources(rap_open_view *view, const rap_context *context,
                                               size_t index, rap_entry_sources *out);
+
+/* Each appends the parts of a view to `out`, which lives in `arena`. The first opens every index,
+ * and the second leaves out those that are not open. */
+RAP_MUST_USE rap_status rap_open_view_list_parts(rap_open_view *view, const rap_context *context,
+                                                 rap_arena *arena, rap_open_part_list *out);
+void rap_open_view_list_open_parts(const rap_open_view *view, rap_arena *arena,
+                                   rap_open_part_list *out);
+
+/* A file's entries are the same in every fragment of an index that speaks for it. So while a merged
+ * fragment is not yet copied, the copies that an `earlier` view has can stand in for it. Gives
+ * `view`, all of whose indexes must be open, if none can. */
+rap_open_view *rap_open_view_with_stand_ins(rap_open_view *view, const rap_open_view *earlier,
+                                            rap_arena *holder);
 
 /* A part that is missing because its version has expired is not damage: this says which it is. */
 RAP_MUST_USE rap_status rap_view_explain_failure(const rap_view_home *home,

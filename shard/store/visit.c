@@ -8,7 +8,21 @@ typedef struct {
     rap_entry_visitor visit;
     void *state;
     bool has_stopped;
+    rap_copies *copies; /* If they were entered. */
 } walk;
+
+static rap_status end(const walk *self, rap_status status) {
+    if (self->copies) rap_copies_leave(self->copies);
+    return rap_view_explain_failure(self->view->home, self->context, self->view->view.version,
+                                    status);
+}
+
+static rap_status begin(walk *self, size_t index) {
+    rap_status status = rap_open_view_sources(self->view, self->context, index, &self->sources);
+    if (status) return end(self, status);
+    if (rap_copies_enter(self->view->home->copies)) self->copies = self->view->home->copies;
+    return RAP_OK;
+}
 
 static rap_status visit_chunk(walk *self, size_t key_index, const rap_entry_source *source,
                               rap_chunk chunk) {
@@ -37,23 +51,69 @@ static rap_status check_keys_are_ours(const rap_open_view *view, const rap_bytes
     return RAP_OK;
 }
 
-/* A probe ends early only by failing, so a stop is a failure that the caller drops. */
-static rap_status visit_probed(void *state, size_t key, size_t fragment, rap_chunk chunk) {
-    walk *self = state;
-    RAP_TRY(visit_chunk(self, key, &self->sources.items[fragment], chunk));
-    return self->has_stopped ? rap_fail(RAP_CANCELLED, "the walk has stopped") : RAP_OK;
+/* Copies are read key by key. The other sources are probed for all keys together, and the copies
+ * catch up before each probed chunk, so that a key's entries stay together. */
+typedef struct {
+    walk *walk;
+    const rap_bytes *keys;
+    const rap_entry_source **copied, **probed;
+    size_t copied_count, probed_count;
+    size_t next_key;                /* To read from the copies. */
+    const rap_entry_source *source; /* The one being read. */
+} key_walk;
+
+static rap_status visit_copied(void *state, rap_chunk chunk, bool *stop) {
+    key_walk *self = state;
+    RAP_TRY(visit_chunk(self->walk, self->next_key, self->source, chunk));
+    *stop = self->walk->has_stopped;
+    return RAP_OK;
 }
 
-static rap_status walk_keys(walk *self, const rap_bytes *keys, size_t key_count) {
-    RAP_ARENA(scratch);
-    const rap_fragment **fragments = RAP_NEW(&scratch, const rap_fragment *, self->sources.count);
-    for (size_t i = 0; i < self->sources.count; i++)
-        fragments[i] = &self->sources.items[i].part->fragment;
-    rap_status status = rap_fragment_probe(fragments, self->sources.count, self->context, keys,
-                                           key_count, visit_probed, self);
-    if (!self->has_stopped || rap_status_code(status) != RAP_CANCELLED) return status;
+static rap_status read_copies(key_walk *self, size_t end_key) {
+    for (; self->next_key < end_key && !self->walk->has_stopped; self->next_key++) {
+        if (self->next_key % 256 == 255) RAP_TRY(rap_context_check(self->walk->context));
+        for (size_t i = 0; i < self->copied_count && !self->walk->has_stopped; i++) {
+            self->source = self->copied[i];
+            RAP_TRY(rap_copies_visit_key(self->walk->copies, self->source->part->copy,
+                                         self->keys[self->next_key], visit_copied, self));
+        }
+    }
+    return RAP_OK;
+}
+
+/* A probe ends early only by failing, so a stop is a failure that the caller drops. */
+static rap_status visit_probed(void *state, size_t key, size_t fragment, rap_chunk chunk) {
+    key_walk *self = state;
+    RAP_TRY(read_copies(self, key + 1));
+    RAP_TRY(visit_chunk(self->walk, key, self->probed[fragment], chunk));
+    return self->walk->has_stopped ? rap_fail(RAP_CANCELLED, "the walk has stopped") : RAP_OK;
+}
+
+static rap_status probe(key_walk *self, size_t key_count, rap_arena *scratch) {
+    const rap_fragment **fragments = RAP_NEW(scratch, const rap_fragment *, self->probed_count);
+    for (size_t i = 0; i < self->probed_count; i++) fragments[i] = &self->probed[i]->part->fragment;
+    rap_status status = rap_fragment_probe(fragments, self->probed_count, self->walk->context,
+                                           self->keys, key_count, visit_probed, self);
+    if (!self->walk->has_stopped || rap_status_code(status) != RAP_CANCELLED) return status;
     rap_status_free(status);
     return RAP_OK;
+}
+
+static rap_status walk_keys(walk *whole, const rap_bytes *keys, size_t key_count) {
+    RAP_ARENA(scratch);
+    rap_entry_sources sources = whole->sources;
+    key_walk self = {.walk = whole,
+                     .keys = keys,
+                     .copied = RAP_NEW_RAW(&scratch, const rap_entry_source *, sources.count),
+                     .probed = RAP_NEW_RAW(&scratch, const rap_entry_source *, sources.count)};
+    for (size_t i = 0; i < sources.count; i++) {
+        if (whole->copies && sources.items[i].part->copy)
+            self.copied[self.copied_count++] = &sources.items[i];
+        else
+            self.probed[self.probed_count++] = &sources.items[i];
+    }
+    if (self.probed_count) RAP_TRY(probe(&self, key_count, &scratch));
+    return read_copies(&self, key_count);
 }
 
 rap_status rap_view_visit_keys(const rap_view *view, const rap_context *context, size_t index,
@@ -61,19 +121,24 @@ rap_status rap_view_visit_keys(const rap_view *view, const rap_context *context,
                                void *state) {
     walk self = {rap_open_view_of(view), context, .visit = visit, .state = state};
     RAP_TRY(check_keys_are_ours(self.view, keys, key_count));
-    rap_status status = rap_open_view_sources(self.view, context, index, &self.sources);
-    if (!status) status = walk_keys(&self, keys, key_count);
-    return rap_view_explain_failure(self.view->home, context, view->version, status);
+    RAP_TRY(begin(&self, index));
+    return end(&self, walk_keys(&self, keys, key_count));
 }
 
 /* ---- Ranges ---- */
+
+static rap_chunk_cursor *scan(const walk *self, const rap_open_part *part, rap_key_range range,
+                              rap_arena *arena) {
+    if (self->copies && part->copy) return rap_copies_scan(self->copies, part->copy, range, arena);
+    return rap_fragment_scan_range(&part->fragment, self->context, self->view->home->buckets, range,
+                                   arena);
+}
 
 static rap_status walk_range(walk *self, rap_key_range range) {
     RAP_ARENA(scratch);
     rap_chunk_cursor **cursors = RAP_NEW(&scratch, rap_chunk_cursor *, self->sources.count);
     for (size_t i = 0; i < self->sources.count; i++)
-        cursors[i] = rap_fragment_scan_range(&self->sources.items[i].part->fragment, self->context,
-                                             self->view->home->buckets, range, &scratch);
+        cursors[i] = scan(self, self->sources.items[i].part, range, &scratch);
     rap_chunk_merge *merge =
         rap_chunk_merge_new(&scratch, cursors, self->sources.count,
                             range.descending ? RAP_BY_KEY_DESCENDING : RAP_BY_KEY);
@@ -95,7 +160,6 @@ static rap_status walk_range(walk *self, rap_key_range range) {
 rap_status rap_view_visit_range(const rap_view *view, const rap_context *context, size_t index,
                                 rap_key_range range, rap_entry_visitor visit, void *state) {
     walk self = {rap_open_view_of(view), context, .visit = visit, .state = state};
-    rap_status status = rap_open_view_sources(self.view, context, index, &self.sources);
-    if (!status) status = walk_range(&self, range);
-    return rap_view_explain_failure(self.view->home, context, view->version, status);
+    RAP_TRY(begin(&self, index));
+    return end(&self, walk_range(&self, range));
 }
