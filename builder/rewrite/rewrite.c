@@ -1,6 +1,6 @@
 #include "builder/rewrite/rewrite.h"
 
-#include "builder/rewrite/destination.h"
+#include "builder/shrink/shrink.h"
 
 static rap_status fail_needs(const char *option, const char *other) {
     return rap_fail(RAP_INVALID_ARGUMENT, "%s needs %s", option, other);
@@ -35,18 +35,12 @@ rap_status rap_rewrite_check_options(const rap_rewrite_options *options) {
     return check_layout(options);
 }
 
-/* A table's files mean nothing without its log, so its rows always move. */
-static bool moves_rows(const rap_rewrite_options *options, const rap_listing *source) {
-    return options->keys.count || options->sort_by.count || options->partition_by.count ||
-           options->cluster_by.count || options->blobs.count || source->kind != RAP_LISTING_FILES;
-}
-
 static rap_status write_files(const rap_rewrite_options *options, const rap_listing *source,
                               rap_destination *destination, rap_arena *arena,
                               rap_rewrite_report *report) {
-    (void)destination, (void)arena, (void)report;
-    if (moves_rows(options, source)) return rap_fail(RAP_UNIMPLEMENTED, "cannot move rows");
-    return rap_fail(RAP_UNIMPLEMENTED, "cannot copy pages");
+    if (rap_shrink_applies(options, source))
+        return rap_shrink_run(options, source, destination, arena, report);
+    return rap_fail(RAP_UNIMPLEMENTED, "cannot move rows");
 }
 
 rap_status rap_rewrite_run(const rap_rewrite_options *options, rap_arena *arena,

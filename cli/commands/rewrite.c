@@ -178,7 +178,8 @@ static const rap_option layout_options[] = {
 
 static const rap_option size_options[] = {
     {"codec", RAP_OPTION_TEXT, .value = "zstd|snappy|gzip|brotli|lz4|none",
-     .help = "Compress with this. Otherwise pages keep their codec, and rows that move get ZSTD"},
+     .help = "Compress with this. Otherwise pages keep their codec, and rows that change file get "
+             "ZSTD"},
     {"level", RAP_OPTION_NUMBER, .value = "N", .minimum = 1, .maximum = 22,
      .help = "The codec's level"},
     {"drop", RAP_OPTION_TEXTS, .value = "COL", .help = "Leave out a column, or a struct's field"},

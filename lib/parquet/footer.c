@@ -155,3 +155,27 @@ rap_bytes rap_parquet_file_metadata(const rap_parquet_file *file, const char *ke
     }
     return (rap_bytes){0};
 }
+
+static int compare_starts(const void *a, const void *b) {
+    return RAP_COMPARE(rap_parquet_chunk_range(*(const rap_parquet_chunk *const *)a).offset,
+                       rap_parquet_chunk_range(*(const rap_parquet_chunk *const *)b).offset);
+}
+
+const bool *rap_parquet_overlapping_chunks(const rap_parquet_row_group *group, rap_arena *arena) {
+    RAP_ARENA(scratch);
+    RAP_VECTOR(const rap_parquet_chunk *) sorted = {0};
+    for (size_t i = 0; group->num_rows && i < group->chunk_count; i++)
+        *RAP_PUSH(&scratch, &sorted) = &group->chunks[i];
+    rap_sort(sorted.items, sorted.count, sizeof *sorted.items, compare_starts);
+    bool *overlaps = RAP_NEW(arena, bool, group->chunk_count);
+    uint64_t end = 0;
+    for (size_t i = 0, furthest = 0; i < sorted.count; i++) {
+        rap_range range = rap_parquet_chunk_range(sorted.items[i]);
+        size_t leaf = (size_t)(sorted.items[i] - group->chunks);
+        if (range.offset < end) overlaps[leaf] = overlaps[furthest] = true;
+        if (range.offset + range.size <= end) continue;
+        end = range.offset + range.size;
+        furthest = leaf;
+    }
+    return overlaps;
+}

@@ -33,3 +33,6 @@ rap_bytes rap_parquet_file_metadata(const rap_parquet_file *file, const char *ke
 
 /* Where the footer says that a chunk's pages are, its dictionary included. */
 rap_range rap_parquet_chunk_range(const rap_parquet_chunk *chunk);
+
+/* For each chunk of a row group, whether it shares bytes with another, as interleaved ones do. */
+const bool *rap_parquet_overlapping_chunks(const rap_parquet_row_group *group, rap_arena *arena);

@@ -84,8 +84,7 @@ bool rap_parquet_scan_is_done(const rap_parquet_scan *scan) {
 
 static size_t window_size(const rap_parquet_scan *scan) {
     size_t window = scan->options.read_ahead / RAP_MAX(scan->selection.leaf_count, 1);
-    if (scan->file->source->merge_gap < MAX_NEAR_WINDOW / 2)
-        window = RAP_MIN(window, MAX_NEAR_WINDOW);
+    if (rap_parquet_source_is_near(scan->file->source)) window = RAP_MIN(window, MAX_NEAR_WINDOW);
     return RAP_MAX(window, MIN_WINDOW);
 }
 
@@ -197,6 +196,8 @@ rap_status rap_parquet_scan_next(rap_parquet_scan *scan, rap_arena *arena, rap_p
         (rap_parquet_batch){.first_row = scan->row, .row_group = scan->row_group, .leaves = leaves};
     scan->row += rows;
     scan->row_size = RAP_MAX((double)size / (double)rows, scan->row_size / 2);
+    out->rows.length = rows;
+    if (scan->options.leaves_only) return RAP_OK;
     return rap_status_prefix(rap_parquet_assemble(selection, leaves, rows, arena, &out->rows), "%s",
                              scan->file->source->name);
 }

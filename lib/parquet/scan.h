@@ -1,7 +1,7 @@
 /* Reads chosen columns of a file from start to end, a batch at a time, in bounded memory.
  *
- *     rap_parquet_scan *scan = rap_parquet_scan_new(&file, &selection,
- * (rap_parquet_scan_options){0}); while (!rap_parquet_scan_is_done(scan)) {
+ *     rap_parquet_scan *scan = rap_parquet_scan_new(&file, &selection, options);
+ *     while (!rap_parquet_scan_is_done(scan)) {
  *         rap_arena_reset(&batch_arena);
  *         RAP_TRY(rap_parquet_scan_next(scan, &batch_arena, &batch));
  *     }
@@ -22,10 +22,10 @@ typedef struct {
     size_t read_ahead;  /* Shared among the leaves: 32 MB. */
     size_t first_row_group;
     size_t row_group_count; /* All from the first. */
+    bool leaves_only;       /* A batch's `rows` has only its length, and a selection its leaves. */
 } rap_parquet_scan_options;
 
-/* Lives in the arena that it was read into, even after the scan is freed. Never spans row groups.
- */
+/* Lives in the arena that it was read into, even once the scan is freed. Within one row group. */
 typedef struct {
     rap_column rows; /* A struct of type selection->root, with at least one row. */
     uint64_t first_row;

@@ -6,15 +6,22 @@ enum { USUAL_HEADER_SIZE = 256, MAX_HEADER_SIZE = 16 << 20 };
 /* Old versions of parquet-mr left the dictionary's header out of a chunk's size. */
 enum { CHUNK_SLACK = 100 };
 
+rap_range rap_parquet_walker_reach(const rap_parquet_file *file, const rap_parquet_chunk *chunk) {
+    if (chunk->metadata.num_values == 0) return (rap_range){0};
+    rap_range range = rap_parquet_chunk_range(chunk);
+    range.size = RAP_MIN(range.size + CHUNK_SLACK, file->footer_offset - range.offset);
+    return range;
+}
+
 void rap_parquet_walker_start(rap_parquet_walker *walker, const rap_parquet_file *file,
                               const rap_parquet_chunk *chunk, rap_parquet_walk_mode mode,
                               size_t window_size) {
-    rap_range range = rap_parquet_chunk_range(chunk);
+    rap_range range = rap_parquet_walker_reach(file, chunk);
     *walker = (rap_parquet_walker){
         .source = file->source,
         .mode = mode,
         .at = range.offset,
-        .end = RAP_MIN(range.offset + range.size + CHUNK_SLACK, file->footer_offset),
+        .end = range.offset + range.size,
         .values_left = chunk->metadata.num_values,
         .window_size = window_size,
         .wanted = 1,

@@ -31,6 +31,14 @@ typedef struct {
     rap_bytes body;
 } rap_parquet_walked_page;
 
+/* The header and the body of a page from a walk of bodies. */
+static inline rap_bytes rap_parquet_walked_bytes(const rap_parquet_walked_page *page) {
+    return rap_bytes_of(page->body.data + page->body.size - page->range.size, page->range.size);
+}
+
+/* All that a walk of the chunk can read. */
+rap_range rap_parquet_walker_reach(const rap_parquet_file *file, const rap_parquet_chunk *chunk);
+
 void rap_parquet_walker_start(rap_parquet_walker *walker, const rap_parquet_file *file,
                               const rap_parquet_chunk *chunk, rap_parquet_walk_mode mode,
                               size_t window_size);
@@ -50,6 +58,11 @@ RAP_MUST_USE rap_status rap_parquet_walker_poll(rap_parquet_walker *walker,
 
 /* One round of reads, for those walkers of one file that are waiting for one. */
 RAP_MUST_USE rap_status rap_parquet_walkers_fill(rap_parquet_walker *walkers, size_t count);
+
+/* Whether a read is so cheap that many small ones do as well as one that is large. */
+static inline bool rap_parquet_source_is_near(const rap_source *source) {
+    return source->merge_gap <= 8 << 10;
+}
 
 /* Reads ranges of a file in one round, joining those that are near. `out` has `count` items. */
 RAP_MUST_USE rap_status rap_parquet_read_ranges(const rap_source *source, const rap_range *ranges,
