@@ -23,16 +23,33 @@ static void grow(rap_key_set *set) {
     set->slot_count = count;
 }
 
-uint32_t rap_key_set_add(rap_key_set *set, rap_bytes key) {
-    if (set->ends.count * 2 >= set->slot_count) grow(set);
-    /* The seed keeps this hash apart from the one that picks buckets. */
-    uint64_t hash = XXH3_64bits_withSeed(key.data, key.size, 1) >> 32;
+/* The seed keeps this hash apart from the one that picks buckets. */
+static inline uint64_t hash_of(rap_bytes key) {
+    return XXH3_64bits_withSeed(key.data, key.size, 1) >> 32;
+}
+
+/* The slot that holds the key, or the empty one that would. */
+static inline size_t slot_of(const rap_key_set *set, rap_bytes key, uint64_t hash) {
     size_t mask = set->slot_count - 1, at = hash & mask;
     for (; set->slots[at]; at = (at + 1) & mask) {
         uint32_t number = (uint32_t)set->slots[at] - 1;
         if (set->slots[at] >> 32 == hash && rap_bytes_equal(rap_key_set_get(set, number), key))
-            return number;
+            break;
     }
+    return at;
+}
+
+bool rap_key_set_find(const rap_key_set *set, rap_bytes key, uint32_t *number) {
+    uint64_t slot = set->slot_count ? set->slots[slot_of(set, key, hash_of(key))] : 0;
+    *number = (uint32_t)slot - 1;
+    return slot != 0;
+}
+
+uint32_t rap_key_set_add(rap_key_set *set, rap_bytes key) {
+    if (set->ends.count * 2 >= set->slot_count) grow(set);
+    uint64_t hash = hash_of(key);
+    size_t at = slot_of(set, key, hash);
+    if (set->slots[at]) return (uint32_t)set->slots[at] - 1;
     rap_buffer_put_bytes(&set->bytes, key);
     *RAP_PUSH(NULL, &set->ends) = set->bytes.size;
     set->slots[at] = hash << 32 | set->ends.count;

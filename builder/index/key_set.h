@@ -13,6 +13,7 @@ typedef struct {
 } rap_key_set;
 
 uint32_t rap_key_set_add(rap_key_set *set, rap_bytes key);
+bool rap_key_set_find(const rap_key_set *set, rap_bytes key, uint32_t *number);
 
 static inline size_t rap_key_set_count(const rap_key_set *set) {
     return set->ends.count;

@@ -1,6 +1,7 @@
 #include "builder/index/plan.h"
 
 #include "lib/base/random.h"
+#include "lib/rows/schema.h"
 
 static rap_status check_not_paused(const rap_index_request *request, const rap_version *base) {
     if (!base || !base->paused || request->resume) return RAP_OK;
@@ -26,8 +27,29 @@ static bool has_identity(const rap_build_plan *plan, const rap_listed_file *list
     return same;
 }
 
+/* The last stored schema that was unpacked, since neighbours mostly share one. */
+typedef struct {
+    rap_arena arena;
+    const uint8_t *packed;
+    const rap_field *schema;
+} schema_memo;
+
+static bool opens_alike(const rap_listing *listing, const rap_listed_file *listed,
+                        const rap_file *file, schema_memo *memo) {
+    if (!listing->schema) return true;
+    if (memo->packed != file->schema.data) {
+        rap_arena_reset(&memo->arena);
+        memo->packed = file->schema.data;
+        rap_status status = rap_schema_unpack(&memo->arena, file->schema, &memo->schema);
+        if (status) memo->schema = NULL;
+        rap_status_free(status);
+    }
+    return memo->schema && rap_listing_opens_alike(listing, listed, memo->schema);
+}
+
 static void compare_files(rap_build_plan *plan, rap_arena *arena) {
     const rap_file_list *had = &plan->draft.base->files;
+    schema_memo memo = {0};
     size_t next = 0;
     for (size_t i = 0; i < plan->listing.files.count; i++) {
         const rap_listed_file *listed = &plan->listing.files.items[i];
@@ -37,12 +59,13 @@ static void compare_files(rap_build_plan *plan, rap_arena *arena) {
             *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++];
         const rap_file *file = order == 0 ? had->items[next++] : NULL;
         if (file && file->deletes_digest == listed->deletes_digest &&
-            has_identity(plan, listed, file))
+            has_identity(plan, listed, file) && opens_alike(&plan->listing, listed, file, &memo))
             *RAP_PUSH(arena, &plan->kept) = (rap_input){.listed = listed, .file = *file};
         else
             *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = listed};
     }
     while (next < had->count) *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++];
+    rap_arena_free(&memo.arena);
 }
 
 /* Whether the stored schemas and constants of the base's files are those that they have now. */

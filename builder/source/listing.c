@@ -2,10 +2,10 @@
 
 #include "builder/source/partitions.h"
 #include "builder/source/table_marks.h"
+#include "builder/table/table.h"
+#include "lib/store/iceberg_catalog.h"
 
 #include <glib.h>
-
-#define REST_CATALOG_PREFIX "iceberg+"
 
 /* What one walk of a folder leaves out, and the tables that it meets. */
 typedef struct {
@@ -76,12 +76,8 @@ static bool skip(void *state, const char *path, bool is_folder) {
 
 static rap_status open_table(const rap_context *context, const char *source, rap_listing_kind kind,
                              rap_arena *arena, rap_listing *out) {
-    (void)context, (void)out;
-    return rap_fail(RAP_UNIMPLEMENTED,
-                    "%s is a %s table, whose folder can hold deleted rows, and rap cannot read its "
-                    "log",
-                    rap_url_display(arena, source),
-                    kind == RAP_LISTING_DELTA ? "Delta" : "Iceberg");
+    return (kind == RAP_LISTING_DELTA ? rap_delta_open : rap_iceberg_open)(context, source, arena,
+                                                                           out);
 }
 
 static rap_status refuse_hudi(const char *folder) {
@@ -148,13 +144,13 @@ rap_status rap_listing_open(const rap_context *context, const char *source,
                             const rap_listing_options *options, rap_arena *arena,
                             rap_listing *out) {
     const rap_listing_options given = options ? *options : (rap_listing_options){0};
-    if (given.is_known && given.known_kind != RAP_LISTING_FILES)
-        return open_table(context, source, given.known_kind, arena, out);
-    if (g_str_has_prefix(source, REST_CATALOG_PREFIX) || rap_table_mark_has_metadata_suffix(source))
+    if (rap_iceberg_catalog_is_table(source) || rap_table_mark_has_metadata_suffix(source))
         return open_table(context, source, RAP_LISTING_ICEBERG, arena, out);
 
     const char *url = NULL;
     RAP_TRY(rap_url_parse(arena, source, &url));
+    if (given.is_known && given.known_kind != RAP_LISTING_FILES)
+        return open_table(context, url, given.known_kind, arena, out);
     walk self = {.arena = arena};
     for (size_t i = 0; i < given.exclude_count; i++) add_exclude(&self, given.excludes[i]);
     rap_found found = {0};

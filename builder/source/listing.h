@@ -44,8 +44,8 @@ typedef struct rap_listing {
 
     /* Gives field ids to a file's columns by name, or NULL. It is a tree of fields shaped like a
      * schema, of which only `name`, `id`, `has_id` and the children count. Several siblings may
-     * have one id, and the child of a list or a map matches whatever its name. It applies to a file
-     * that has no ids, or to every file if `mapping_overrides_ids`. */
+     * have one id, the child of a list or a map matches whatever its name, and a map's may be left
+     * out. It applies to a file that has no ids, or to every file if `mapping_overrides_ids`. */
     const rap_field *name_mapping;
     bool mapping_overrides_ids;
 

@@ -6,17 +6,22 @@ static bool has_field_ids(const rap_parquet_schema *schema) {
     return false;
 }
 
+/* What the mapping of `parent` has for its child, or NULL. */
+static const rap_field *mapping_of(const rap_field *parent, const rap_field *child,
+                                   const rap_field *mapping) {
+    if (parent->kind == RAP_KIND_VARIANT || mapping->child_count == 0) return NULL;
+    if (parent->kind == RAP_KIND_STRUCT) return rap_field_child(mapping, child->name);
+    return parent->kind == RAP_KIND_MAP && mapping->child_count > 1 ? mapping : mapping->children;
+}
+
 static void stamp_children(rap_parquet_element *elements, const rap_parquet_shape *shape,
                            const rap_field *mapping) {
-    if (shape->field->kind == RAP_KIND_VARIANT || mapping->child_count == 0) return;
     for (size_t i = 0; i < shape->child_count; i++) {
         const rap_parquet_shape *child = &shape->children[i];
-        const rap_field *mapped = shape->field->kind == RAP_KIND_STRUCT
-                                      ? rap_field_child(mapping, child->field->name)
-                                      : &mapping->children[0];
+        const rap_field *mapped = mapping_of(shape->field, child->field, mapping);
         if (!mapped) continue;
         /* In the oldest form of list, one element stands for the list and for its items. */
-        if (mapped->has_id && child->element != shape->element) {
+        if (mapped->has_id && mapped != mapping && child->element != shape->element) {
             elements[child->element].has_field_id = true;
             elements[child->element].field_id = mapped->id;
         }
@@ -26,14 +31,38 @@ static void stamp_children(rap_parquet_element *elements, const rap_parquet_shap
 
 static rap_status apply_name_mapping(const rap_listing *listing, rap_parquet_schema_options options,
                                      rap_arena *arena, rap_parquet_schema *schema) {
-    if (!listing->name_mapping || (has_field_ids(schema) && !listing->mapping_overrides_ids))
+    const rap_field *table = listing->schema;
+    if (!table || !table->child_count || table->children->match != RAP_MATCH_ID ||
+        (has_field_ids(schema) && !listing->mapping_overrides_ids))
         return RAP_OK;
+    if (!listing->name_mapping)
+        return rap_status_with_hint(
+            rap_fail(RAP_FAILED_PRECONDITION, "it has no field ids, and its table no name mapping"),
+            "set the table's property schema.name-mapping.default");
     size_t count = schema->element_count;
     rap_parquet_element *elements =
         rap_arena_duplicate(arena, schema->elements, count * sizeof *elements);
     for (size_t i = 0; i < count; i++) elements[i].has_field_id = false;
     stamp_children(elements, schema->shape, listing->name_mapping);
     return rap_parquet_schema_build(elements, count, options, arena, schema);
+}
+
+static bool maps_more(const rap_field *stored, const rap_field *mapping) {
+    for (size_t i = 0; i < stored->child_count; i++) {
+        const rap_field *child = &stored->children[i];
+        bool lacks_id = stored->kind == RAP_KIND_STRUCT && !child->has_id;
+        if (!lacks_id && !child->child_count) continue;
+        const rap_field *mapped = mapping_of(stored, child, mapping);
+        if (mapped && ((lacks_id && mapped->has_id) || maps_more(child, mapped))) return true;
+    }
+    return false;
+}
+
+bool rap_listing_opens_alike(const rap_listing *listing, const rap_listed_file *file,
+                             const rap_field *stored) {
+    for (size_t i = 0; file->constants && i < file->constants->field->child_count; i++)
+        if (!rap_field_match(stored, &file->constants->field->children[i], 0)) return false;
+    return !listing->name_mapping || !maps_more(stored, listing->name_mapping);
 }
 
 const rap_column *rap_listing_unshadowed_constants(rap_arena *arena, const rap_field *own,

@@ -1,0 +1,90 @@
+/* Reads a Delta log: the latest whole checkpoint, and the commits after it. */
+#include "builder/table/delta/replay.h"
+#include "builder/table/delta/segment.h"
+#include "builder/table/files.h"
+#include "builder/table/table.h"
+#include "lib/base/pool.h"
+
+#include <glib.h>
+#include <inttypes.h>
+
+/* Commits are fetched together up to this many bytes, and then applied in order. */
+#define WINDOW_SIZE ((uint64_t)32 << 20)
+
+static rap_status apply_batch(void *replay, const rap_parquet_batch *batch, rap_arena *scratch) {
+    (void)scratch;
+    return rap_delta_replay_rows(replay, &batch->rows);
+}
+
+static rap_status apply_checkpoint(const rap_context *context, const char *url,
+                                   rap_delta_replay *replay) {
+    RAP_ARENA(arena);
+    if (g_str_has_suffix(url, ".json")) {
+        rap_bytes lines;
+        RAP_TRY(rap_store_get(context, url, RAP_TABLE_MAX_LOG_FILE_SIZE, &arena, &lines));
+        return rap_status_prefix(rap_delta_replay_json(replay, lines, true), "%s", url);
+    }
+    rap_parquet_file file;
+    RAP_TRY(rap_table_open_parquet(context, url, &arena, &file));
+    return rap_table_scan(context, &file, rap_delta_replay_columns(&arena, file.schema.root),
+                          apply_batch, replay);
+}
+
+typedef struct {
+    const rap_context *context;
+    const rap_object *commits;
+    rap_bytes *contents;
+    rap_arena *arenas; /* One for each thread. */
+} window;
+
+static rap_status fetch_commit(void *state, size_t index, size_t worker) {
+    const window *self = state;
+    return rap_store_get(self->context, self->commits[index].url, RAP_TABLE_MAX_LOG_FILE_SIZE,
+                         &self->arenas[worker], &self->contents[index]);
+}
+
+static rap_status apply_commits(const rap_context *context, const rap_object *commits, size_t count,
+                                rap_delta_replay *replay) {
+    RAP_ARENA(arena);
+    size_t threads = RAP_MIN(rap_table_width(commits->url), count);
+    window self = {context, commits, RAP_NEW(&arena, rap_bytes, count),
+                   RAP_NEW(&arena, rap_arena, threads)};
+    rap_status status = rap_pool_run_on_threads(threads, count, fetch_commit, &self);
+    for (size_t i = 0; i < threads; i++) rap_arena_adopt(&arena, &self.arenas[i]);
+    for (size_t i = 0; i < count && !status; i++)
+        status = rap_status_prefix(rap_delta_replay_json(replay, self.contents[i], false), "%s",
+                                   commits[i].url);
+    return status;
+}
+
+static rap_status apply_segment(const rap_context *context, const rap_delta_segment *segment,
+                                rap_delta_replay *replay) {
+    for (size_t i = 0; i < segment->checkpoint.count; i++)
+        RAP_TRY(apply_checkpoint(context, segment->checkpoint.items[i].url, replay));
+    size_t sidecar_count;
+    const char *const *sidecars = rap_delta_replay_sidecars(replay, &sidecar_count);
+    for (size_t i = 0; i < sidecar_count; i++)
+        RAP_TRY(apply_checkpoint(context, sidecars[i], replay));
+    const rap_object *commits = segment->commits.items;
+    for (size_t first = 0, end = 0; first < segment->commits.count; first = end) {
+        for (uint64_t size = 0; end < segment->commits.count && size < WINDOW_SIZE; end++)
+            size += commits[end].size;
+        RAP_TRY(apply_commits(context, commits + first, end - first, replay));
+    }
+    return RAP_OK;
+}
+
+rap_status rap_delta_open(const rap_context *context, const char *folder, rap_arena *arena,
+                          rap_listing *out) {
+    RAP_ARENA(scratch);
+    rap_delta_segment segment;
+    RAP_TRY(rap_status_prefix(rap_delta_segment_find(context,
+                                                     rap_url_join(&scratch, folder, "_delta_log"),
+                                                     &scratch, &segment),
+                              "%s", folder));
+    rap_delta_replay *replay = rap_delta_replay_new(&scratch, folder);
+    RAP_TRY(apply_segment(context, &segment, replay));
+    RAP_TRY(rap_status_prefix(rap_delta_replay_finish(replay, arena, out), "%s", folder));
+    out->snapshot = rap_arena_format(arena, "Delta version %" PRId64, segment.version);
+    return RAP_OK;
+}

@@ -1,0 +1,20 @@
+/* Finds an Iceberg table's current metadata, and the files that it names. */
+#pragma once
+
+#include "builder/table/iceberg/metadata.h"
+#include "lib/base/context.h"
+
+/* Lives in an arena. Immutable, so threads may share it. */
+typedef struct {
+    const char *source; /* What opens it again from any working folder. */
+    const char *root;   /* The table's folder: where it is, which may not be where it was made. */
+    const char *parsed_location; /* The metadata's location as a URL, or NULL. */
+    rap_iceberg_metadata metadata;
+} rap_iceberg_table;
+
+RAP_MUST_USE rap_status rap_iceberg_locate(const rap_context *context, const char *source,
+                                           rap_arena *arena, rap_iceberg_table *out);
+
+/* The URL of a path that the table wrote. One under its location is under `root`. */
+RAP_MUST_USE rap_status rap_iceberg_resolve(const rap_iceberg_table *table, const char *path,
+                                            rap_arena *arena, const char **url);
