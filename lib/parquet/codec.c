@@ -1,5 +1,7 @@
 #include "lib/parquet/codec.h"
 
+#include "lib/parquet/snappy.h"
+
 /* For decompression a block at a time, straight into the caller's memory. */
 #define ZSTD_STATIC_LINKING_ONLY
 
@@ -164,10 +166,8 @@ static bool decompress_zstd(rap_parquet_codecs *codecs, rap_bytes stored, uint8_
 }
 
 static bool decompress_snappy(rap_bytes stored, uint8_t *into, size_t size) {
-    size_t got = size;
-    return snappy_uncompress((const char *)stored.data, stored.size, (char *)into, &got) ==
-               SNAPPY_OK &&
-           got == size;
+    rap_parquet_inflation inflation = {.stored = stored, .into = into, .size = size};
+    return rap_snappy_inflate(&inflation, size);
 }
 
 /* A page may have several gzip members, one after another. */
@@ -284,6 +284,9 @@ static bool can_stop_early(const rap_parquet_inflation *inflation) {
 
 rap_status rap_parquet_inflate(rap_parquet_inflation *inflation, size_t wanted) {
     if (wanted <= inflation->ready) return RAP_OK;
+    if (inflation->codec == RAP_PARQUET_SNAPPY) {
+        return rap_snappy_inflate(inflation, wanted) ? RAP_OK : fail_corrupt(inflation->codec);
+    }
     if (!inflation->is_started && (wanted == inflation->size || !can_stop_early(inflation))) {
         RAP_TRY(rap_parquet_decompress(inflation->codecs, inflation->codec, inflation->stored,
                                        inflation->into, inflation->size));
