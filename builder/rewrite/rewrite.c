@@ -1,5 +1,7 @@
 #include "builder/rewrite/rewrite.h"
 
+#include "builder/rewrite/curve.h"
+#include "builder/rewrite/move.h"
 #include "builder/shrink/shrink.h"
 
 static rap_status fail_needs(const char *option, const char *other) {
@@ -26,6 +28,9 @@ static rap_status check_layout(const rap_rewrite_options *options) {
 rap_status rap_rewrite_check_options(const rap_rewrite_options *options) {
     if (options->buckets && !options->keys.count) return fail_needs("--buckets", "--key");
     if (options->cogroup && !options->keys.count) return fail_needs("--cogroup", "--key");
+    if (options->cluster_by.count == 1 || options->cluster_by.count > RAP_CURVE_MAX_COLUMNS)
+        return rap_fail(RAP_INVALID_ARGUMENT, "--cluster-by takes from 2 to %d columns",
+                        RAP_CURVE_MAX_COLUMNS);
     if (options->shredded.count &&
         (!options->blobs.count || options->blob_format != RAP_BLOB_VARIANT))
         return fail_needs("--shred", "a --blob whose format is variant");
@@ -40,7 +45,7 @@ static rap_status write_files(const rap_rewrite_options *options, const rap_list
                               rap_rewrite_report *report) {
     if (rap_shrink_applies(options, source))
         return rap_shrink_run(options, source, destination, arena, report);
-    return rap_fail(RAP_UNIMPLEMENTED, "cannot move rows");
+    return rap_move_run(options, source, destination, arena, report);
 }
 
 rap_status rap_rewrite_run(const rap_rewrite_options *options, rap_arena *arena,

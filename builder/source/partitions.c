@@ -4,8 +4,6 @@
 
 #include <glib.h>
 
-#define NULL_MARKER "__HIVE_DEFAULT_PARTITION__"
-
 typedef struct {
     const char *name;
     rap_bytes value;
@@ -52,7 +50,7 @@ static rap_status add_partition(rap_arena *arena, const char *part, const char *
 
 static rap_column text_constant(rap_arena *arena, const rap_field *field, rap_bytes value) {
     rap_column column = {.field = field, .length = 1, .bytes = RAP_NEW(arena, rap_bytes, 1)};
-    if (rap_bytes_equal(value, rap_bytes_of_text(NULL_MARKER))) {
+    if (rap_bytes_equal(value, rap_bytes_of_text(RAP_PARTITION_NULL))) {
         column.nulls = RAP_NEW(arena, uint8_t, 1);
         column.nulls[0] = 1;
     } else {

@@ -3,6 +3,9 @@
 
 #include "lib/rows/column.h"
 
+/* The value that stands for null. */
+#define RAP_PARTITION_NULL "__HIVE_DEFAULT_PARTITION__"
+
 /* Whether one part of a path, of `size` bytes, is `name=value`. */
 bool rap_partitions_is_folder(const char *part, size_t size);
 

@@ -1,0 +1,37 @@
+#include "builder/rewrite/metadata.h"
+
+static const char *const schema_keys[] = {
+    "ARROW:schema",        "org.apache.spark.sql.parquet.row.metadata",
+    "iceberg.schema",      "avro.schema",
+    "parquet.avro.schema", "parquet.proto.descriptor",
+    "thrift.descriptor",   "huggingface",
+};
+
+/* Whether `part` is `whole` with nothing changed, but for columns and struct fields left out. */
+static bool is_part_of(const rap_field *part, const rap_field *whole) {
+    if (part->kind != RAP_KIND_STRUCT || whole->kind != RAP_KIND_STRUCT)
+        return rap_field_equal(part, whole);
+    size_t found = 0;
+    for (size_t i = 0; i < whole->child_count && found < part->child_count; i++)
+        found += strcmp(part->children[found].name, whole->children[i].name) == 0 &&
+                 is_part_of(&part->children[found], &whole->children[i]);
+    return found == part->child_count && part->nullable == whole->nullable;
+}
+
+static bool is_schema_key(rap_bytes key) {
+    for (size_t i = 0; i < RAP_COUNT(schema_keys); i++)
+        if (rap_bytes_equal(key, rap_bytes_of_text(schema_keys[i]))) return true;
+    return false;
+}
+
+rap_key_value_list rap_move_metadata(const rap_source_survey *survey, const rap_field *schema,
+                                     rap_arena *arena) {
+    if (survey->key_values.count == 0) return (rap_key_value_list){0};
+    bool fits = is_part_of(schema, survey->first_schema);
+    rap_key_value_list kept = {0};
+    for (size_t i = 0; i < survey->key_values.count; i++)
+        if (fits || !is_schema_key(survey->key_values.items[i].key))
+            *RAP_PUSH(arena, &kept) = survey->key_values.items[i];
+    rap_parquet_footer footer = {.key_values = kept.items, .key_value_count = kept.count};
+    return rap_shrink_metadata(&footer, survey->first_schema, schema, arena);
+}

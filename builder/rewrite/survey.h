@@ -1,0 +1,56 @@
+/* Reads every live row of a source in its one schema, on several threads.
+ *
+ * Opening a survey reads the footers. It keeps only what the files have in common, so that its
+ * size does not depend on theirs. Immutable, so threads may share it. */
+#pragma once
+
+#include "builder/source/open.h"
+
+/* Row groups of one file that one thread reads. */
+typedef struct {
+    size_t file;
+    size_t first_row_group;
+    size_t row_group_count;
+} rap_survey_piece;
+
+/* Lives in an arena. */
+typedef struct {
+    const rap_context *context;
+    const rap_listing *listing;
+    const rap_field *schema; /* A table's own, or else the union of the files' with their folders'. */
+    const rap_field *stored; /* The same without the columns that only folders have. */
+
+    const uint64_t *first_rows; /* Of each file, then the total. Deleted rows are counted. */
+    uint64_t bytes;
+    uint32_t permissions; /* Those that every file gives, or 0 if they are not local. */
+    RAP_VECTOR(rap_survey_piece) pieces;
+
+    /* The metadata that every file has, and the first file's own schema. */
+    RAP_VECTOR(rap_parquet_key_value) key_values;
+    const rap_field *first_schema;
+} rap_source_survey;
+
+/* `listing` has a file, or a schema. Types that cannot meet are an error that names both files. */
+RAP_MUST_USE rap_status rap_source_survey_open(const rap_context *context,
+                                               const rap_listing *listing, rap_arena *arena,
+                                               rap_source_survey *out);
+
+/* Valid during a visit. */
+typedef struct {
+    rap_column rows; /* At least one. */
+    size_t file;
+    uint64_t first_row; /* In the file. Rows that are deleted after it are left out with no gap. */
+    size_t worker;
+    rap_arena *arena; /* For the visitor too. */
+} rap_survey_batch;
+
+typedef struct {
+    const rap_field *wanted; /* A projection of the survey's schema. */
+    size_t workers;
+    size_t memory; /* For the batches and pages of all workers. */
+    rap_status (*visit)(void *state, const rap_survey_batch *batch);
+    void *state;
+} rap_survey_reading;
+
+RAP_MUST_USE rap_status rap_source_survey_read(const rap_source_survey *survey,
+                                               const rap_survey_reading *reading);

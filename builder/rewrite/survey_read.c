@@ -1,0 +1,146 @@
+#include "builder/rewrite/survey.h"
+#include "lib/base/pool.h"
+#include "lib/parquet/scan.h"
+#include "lib/rows/cast.h"
+
+/* A batch goes through several steps, and should stay in the processor's cache for all of them. */
+#define BATCH_ROWS 2048
+#define MOST_BATCH_BYTES ((size_t)4 << 20)
+
+typedef struct {
+    const rap_source_survey *survey;
+    const rap_survey_reading *reading;
+} shared_state;
+
+typedef struct {
+    const rap_survey_reading *reading;
+    const rap_context *context;
+    rap_survey_batch batch;
+    rap_opened_file file;
+    rap_parquet_selection selection;
+    rap_row_runs deleted; /* Those that end after the last batch. */
+
+    /* The file's reads go through `source`, which serves them from `held` if it can. */
+    const rap_source *store;
+    rap_source source;
+    uint64_t held_offset;
+    rap_buffer held;
+} piece_reader;
+
+static size_t memory_share(const rap_survey_reading *reading) {
+    return reading->memory / reading->workers;
+}
+
+/* ---- Chunks that overlap ---- */
+
+static rap_status read_held(const rap_source *source, const rap_source_read *reads, size_t count) {
+    const piece_reader *self = source->state;
+    for (size_t i = 0; i < count; i++)
+        if (reads[i].offset < self->held_offset ||
+            reads[i].offset + reads[i].size > self->held_offset + self->held.size)
+            return rap_source_read_all(self->store, reads, count);
+    for (size_t i = 0; i < count; i++)
+        if (reads[i].size)
+            memcpy(reads[i].into, self->held.data + (reads[i].offset - self->held_offset),
+                   reads[i].size);
+    return RAP_OK;
+}
+
+/* Each interleaved column's chunk spans its whole group, which a remote store should send once. */
+static rap_status hold_if_interleaved(piece_reader *self, size_t row_group) {
+    self->held.size = 0;
+    if (rap_url_is_local(self->file.object->url)) return RAP_OK;
+    const rap_parquet_chunk *chunks = self->file.parquet.footer.row_groups[row_group].chunks;
+    uint64_t start = UINT64_MAX, end = 0, sum = 0;
+    for (size_t i = 0; i < self->selection.leaf_count; i++) {
+        rap_range range = rap_parquet_chunk_range(&chunks[self->selection.leaves[i]]);
+        start = RAP_MIN(start, range.offset);
+        end = RAP_MIN(RAP_MAX(end, range.offset + range.size), self->store->size);
+        sum += range.size;
+    }
+    if (end <= start || sum / 2 < end - start || end - start > memory_share(self->reading))
+        return RAP_OK;
+    self->held_offset = start;
+    return rap_source_read_one(self->store, start, end - start,
+                               rap_buffer_extend(&self->held, end - start));
+}
+
+/* ---- Batches ---- */
+
+static rap_column live_rows(piece_reader *self, const rap_parquet_batch *batch) {
+    rap_row_runs *deleted = &self->deleted;
+    uint64_t first = batch->first_row, end = first + batch->rows.length;
+    RAP_VECTOR(uint32_t) kept = {0};
+    for (uint64_t row = first; row < end; row++) {
+        while (deleted->count && deleted->items->first + deleted->items->count <= row)
+            *deleted = (rap_row_runs){deleted->items + 1, deleted->count - 1};
+        if (row == first && (!deleted->count || deleted->items->first >= end)) return batch->rows;
+        if (!deleted->count || row < deleted->items->first)
+            *RAP_PUSH(self->batch.arena, &kept) = (uint32_t)(row - first);
+    }
+    return rap_column_take(self->batch.arena, &batch->rows, kept.items, kept.count);
+}
+
+static rap_status visit_batch(piece_reader *self, rap_parquet_scan *scan) {
+    rap_arena *arena = self->batch.arena;
+    rap_arena_reset(arena);
+    RAP_TRY(rap_context_check(self->context));
+    rap_parquet_batch batch;
+    RAP_TRY(rap_parquet_scan_next(scan, arena, &batch));
+    rap_column rows = live_rows(self, &batch);
+    if (rows.length == 0) return RAP_OK;
+    rows = rap_listing_add_constants(arena, &rows, self->file.constants);
+    RAP_TRY(rap_status_prefix(rap_column_cast(arena, &rows, self->reading->wanted, &self->batch.rows),
+                              "%s", self->source.name));
+    self->batch.first_row = batch.first_row;
+    return self->reading->visit(self->reading->state, &self->batch);
+}
+
+static rap_status read_row_group(piece_reader *self, size_t row_group) {
+    RAP_TRY(hold_if_interleaved(self, row_group));
+    size_t share = memory_share(self->reading);
+    rap_parquet_scan_options options = {.batch_rows = BATCH_ROWS,
+                                        .batch_bytes = RAP_MIN(share / 16, MOST_BATCH_BYTES),
+                                        .read_ahead = share / 4,
+                                        .first_row_group = row_group,
+                                        .row_group_count = 1};
+    rap_parquet_scan *scan = rap_parquet_scan_new(&self->file.parquet, &self->selection, options);
+    rap_status status = RAP_OK;
+    while (!status && !rap_parquet_scan_is_done(scan)) status = visit_batch(self, scan);
+    rap_parquet_scan_free(scan);
+    return status;
+}
+
+static rap_status read_piece(void *state, size_t index, size_t worker) {
+    const shared_state *shared = state;
+    const rap_source_survey *survey = shared->survey;
+    rap_survey_piece piece = survey->pieces.items[index];
+    const rap_listed_file *listed = &survey->listing->files.items[piece.file];
+    RAP_ARENA(arena);
+    RAP_ARENA(batch_arena);
+    piece_reader self = {.reading = shared->reading,
+                         .context = survey->context,
+                         .batch = {.file = piece.file, .worker = worker, .arena = &batch_arena}};
+    RAP_TRY(rap_listing_open_file(survey->listing, survey->context, listed,
+                                  (rap_parquet_schema_options){0}, &arena, &self.file));
+    RAP_TRY(
+        rap_listing_deleted_rows(survey->listing, survey->context, listed, &arena, &self.deleted));
+    self.selection = rap_parquet_select(&self.file.parquet.schema, self.reading->wanted, &arena);
+    self.store = self.file.parquet.source;
+    self.source = *self.store;
+    self.source.read = read_held;
+    self.source.state = &self;
+    self.file.parquet.source = &self.source;
+
+    rap_status status = RAP_OK;
+    for (size_t i = 0; !status && i < piece.row_group_count; i++)
+        status = read_row_group(&self, piece.first_row_group + i);
+    rap_buffer_free(&self.held);
+    return status;
+}
+
+rap_status rap_source_survey_read(const rap_source_survey *survey,
+                                  const rap_survey_reading *reading) {
+    shared_state shared = {survey, reading};
+    return rap_pool_run_on_threads(reading->workers, survey->pieces.count, read_piece, &shared);
+}
