@@ -47,7 +47,8 @@ static rap_column content_of(const rap_move_plan *plan, const rap_column *rows, 
         else
             content.children[i] = rows->children[outer - rows->field->children];
         if (outer && list)
-            content.children[i] = rap_column_take(arena, &content.children[i], owners, items->length);
+            content.children[i] =
+                rap_column_take(arena, &content.children[i], owners, items->length);
     }
     return content;
 }

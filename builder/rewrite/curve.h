@@ -23,4 +23,5 @@ RAP_MUST_USE rap_status rap_curve_new(rap_curve_kind kind, const rap_path *colum
 void rap_curve_locate(const rap_curve *curve, const rap_column *batch, uint64_t *positions);
 
 /* The position of a point whose `count` coordinates have `bits` bits each, 64 at most in all. */
-uint64_t rap_curve_position(rap_curve_kind kind, const uint32_t *point, size_t count, unsigned bits);
+uint64_t rap_curve_position(rap_curve_kind kind, const uint32_t *point, size_t count,
+                            unsigned bits);

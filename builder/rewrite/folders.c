@@ -67,7 +67,8 @@ static rap_status add_level(rap_folders *self, const char *spec, const rap_field
         return rap_status_with_hint(status, "the functions are day(COL), week(COL) and month(COL)");
     RAP_TRY(status);
     rap_kind kind = added.column.field->kind;
-    if (added.period && kind != RAP_KIND_DATE && kind != RAP_KIND_TIMESTAMP && kind != RAP_KIND_TEXT)
+    if (added.period && kind != RAP_KIND_DATE && kind != RAP_KIND_TIMESTAMP &&
+        kind != RAP_KIND_TEXT)
         return rap_fail(RAP_INVALID_ARGUMENT, "%s() needs a date or a timestamp, but %s is %s",
                         period_names[added.period], added.column.text,
                         rap_field_type_name(arena, added.column.field));
@@ -123,7 +124,8 @@ bool rap_folders_name(const rap_folders *folders, const rap_field *column) {
 
 bool rap_folders_hold(const rap_folders *folders, const rap_field *column) {
     if (folders->keeps_source) return !rap_field_child(folders->survey->stored, column->name);
-    return column->kind == RAP_KIND_TEXT && !column->annotation && rap_folders_name(folders, column);
+    return column->kind == RAP_KIND_TEXT && !column->annotation &&
+           rap_folders_name(folders, column);
 }
 
 /* ---- A row's values ---- */
@@ -209,10 +211,10 @@ static rap_status number_path(rap_folders *self, const char *path, uint32_t *out
     pthread_mutex_unlock(&self->mutex);
     *out = (uint32_t)found - 1;
     if (found) return RAP_OK;
-    return rap_status_with_hint(
-        rap_fail(RAP_RESOURCE_EXHAUSTED, "--partition-by would make more than %d folders",
-                 RAP_MAX_FOLDERS),
-        "use --key and --buckets for a column with so many values");
+    return rap_status_with_hint(rap_fail(RAP_RESOURCE_EXHAUSTED,
+                                         "--partition-by would make more than %d folders",
+                                         RAP_MAX_FOLDERS),
+                                "use --key and --buckets for a column with so many values");
 }
 
 static rap_status number_values(rap_folders *self, const rap_value *values, uint32_t *out) {

@@ -68,7 +68,8 @@ static rap_status read_batch(void *state, const rap_survey_batch *batch) {
     rap_sort_row *rows = RAP_NEW_RAW(batch->arena, rap_sort_row, batch->rows.length);
     rap_status status = prepare_rows(self, *batch, rows);
     if (status) return rap_status_prefix(status, "%s", rap_url_display(batch->arena, url));
-    rap_rewrite_progress(self->plan->options, "sorting", self->digest.rows, self->row_count, "rows");
+    rap_rewrite_progress(self->plan->options, "sorting", self->digest.rows, self->row_count,
+                         "rows");
     return rap_row_sorter_add(self->sorter, batch->worker, rows, batch->rows.length);
 }
 
@@ -77,13 +78,14 @@ static rap_status sort_and_write(reader *self, budget shares, rap_destination *d
     const rap_move_plan *plan = self->plan;
     RAP_ARENA(sort_arena);
     self->sorter = rap_row_sorter_new(
-        (rap_row_sorter_options){.context = plan->options->context,
-                                 .workers = shares.reading.workers,
-                                 .memory = shares.sorting,
-                                 .place_size = RAP_PLACE_SIZE,
-                                 /* A little less, so that a range is seldom a row group and a bit. */
-                                 .range_size = shares.row_group_size / 8 * 7,
-                                 .keeps_groups_whole = plan->options->cogroup},
+        (rap_row_sorter_options){
+            .context = plan->options->context,
+            .workers = shares.reading.workers,
+            .memory = shares.sorting,
+            .place_size = RAP_PLACE_SIZE,
+            /* A little less, so that a range is seldom a row group and a bit. */
+            .range_size = shares.row_group_size / 8 * 7,
+            .keeps_groups_whole = plan->options->cogroup},
         &sort_arena);
     shares.reading.wanted = plan->read;
     shares.reading.visit = read_batch;

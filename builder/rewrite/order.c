@@ -65,7 +65,8 @@ rap_status rap_row_order_bind(const rap_rewrite_options *options, const rap_sour
                            .key_count = keys,
                            .column_count = count};
     RAP_TRY(resolve_all("--key", options->keys, schema, arena, out->columns));
-    rap_names sorted = without_directions(options->sort_by, schema, arena, out->is_descending + keys);
+    rap_names sorted =
+        without_directions(options->sort_by, schema, arena, out->is_descending + keys);
     RAP_TRY(resolve_all("--sort-by", sorted, schema, arena, out->columns + keys));
     RAP_TRY(bind_curve(options, schema, arena, out));
     return rap_folders_new(options->partition_by, survey, schema, arena, &out->folders);

@@ -71,11 +71,12 @@ static rap_status write_to_store(void *store, rap_bytes bytes) {
 static rap_status open_file(output *self, rap_place place, uint32_t number, output_file *out) {
     const rap_move_plan *plan = self->job->plan;
     const char *stem = self->stems.items[place.folder];
-    *out = (output_file){.place = place,
-                         .number = number,
-                         .path = plan->order.buckets
-                                     ? rap_text_format("%s%05u-%05u.parquet", stem, place.bucket, number)
-                                     : rap_text_format("%s%05u.parquet", stem, number)};
+    *out = (output_file){
+        .place = place,
+        .number = number,
+        .path = plan->order.buckets
+                    ? rap_text_format("%s%05u-%05u.parquet", stem, place.bucket, number)
+                    : rap_text_format("%s%05u.parquet", stem, number)};
     RAP_TRY(rap_destination_create(self->job->destination, out->path,
                                    plan->order.survey->permissions, &out->store));
     out->writer = rap_file_writer_new(&plan->file, (rap_file_sink){write_to_store, out->store});
@@ -144,8 +145,8 @@ static rap_status end_row_group(range_writer *self) {
                          .continues_key = self->continues_key};
     rap_status status = rap_row_group_encode(&job->plan->file, &rows, self->worker->codecs,
                                              &group.arena, &group.encoded);
-    rap_rewrite_progress(job->plan->options, "writing", self->output->rows_done += self->source_rows,
-                         job->row_count, "rows");
+    rap_rewrite_progress(job->plan->options, "writing",
+                         self->output->rows_done += self->source_rows, job->row_count, "rows");
     self->key_rows.count = self->weight = self->source_rows = 0;
     if (!self->waiting.count || is_same_place(self->waiting.items[0].place, group.place)) {
         *RAP_PUSH(&self->arena, &self->waiting) = group;
@@ -157,10 +158,10 @@ static rap_status end_row_group(range_writer *self) {
 }
 
 static rap_status fail_long_key(const rap_output_job *job) {
-    return rap_status_with_hint(
-        rap_fail(RAP_RESOURCE_EXHAUSTED, "one key's rows take more than %s, too much to cogroup",
-                 rap_text_size(job->worker_memory / 2).text),
-        "raise --memory, or make folders with --partition-by");
+    return rap_status_with_hint(rap_fail(RAP_RESOURCE_EXHAUSTED,
+                                         "one key's rows take more than %s, too much to cogroup",
+                                         rap_text_size(job->worker_memory / 2).text),
+                                "raise --memory, or make folders with --partition-by");
 }
 
 /* Ends the row group at a key if it is full, and inside one if memory is. */
@@ -274,7 +275,8 @@ static rap_names make_stems(const rap_move_plan *plan, rap_arena *arena) {
 static rap_status write_ranges(output *self) {
     const rap_output_job *job = self->job;
     for (worker_state *worker = self->workers; worker < self->workers + job->workers; worker++) {
-        worker->unpacker = rap_unpacker_new(&job->plan->flat, job->plan->cogroup_keys, &worker->arena);
+        worker->unpacker =
+            rap_unpacker_new(&job->plan->flat, job->plan->cogroup_keys, &worker->arena);
         worker->codecs = rap_parquet_codecs_new();
     }
     rap_status status = rap_pool_run_on_threads(
@@ -297,8 +299,8 @@ rap_status rap_output_write(const rap_output_job *job, rap_arena *arena, rap_lis
                    .arena = arena,
                    .written = written};
     RAP_TRY(rap_destination_claim(job->destination, self.stems));
-    rap_status status = job->row_count ? write_ranges(&self)
-                                       : open_file(&self, (rap_place){0}, 0, &self.carried);
+    rap_status status =
+        job->row_count ? write_ranges(&self) : open_file(&self, (rap_place){0}, 0, &self.carried);
     if (!status) status = close_file(&self, &self.carried);
     free_file(&self.carried);
     return status;

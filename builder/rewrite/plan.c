@@ -83,7 +83,8 @@ static rap_status cogroup_fields(const rap_move_plan *plan, const rap_field *fla
 static rap_status bind_schemas(rap_move_plan *plan, rap_arena *arena) {
     const rap_field *fields = choose_flat_columns(plan, arena);
     if (fields->child_count == 0)
-        return rap_fail(RAP_INVALID_ARGUMENT, "the files would have no column beside their folders'");
+        return rap_fail(RAP_INVALID_ARGUMENT,
+                        "the files would have no column beside their folders'");
     RAP_TRY(rap_parquet_schema_of_fields(fields, arena, &plan->flat));
     RAP_TRY(rap_blobs_annotate(plan->blobs, plan->flat.shape, arena, &plan->flat));
     plan->file.schema = &plan->flat;
@@ -160,7 +161,8 @@ static rap_status bind_chunks(rap_move_plan *plan, rap_arena *arena) {
                          rap_encode_choice_name(encoding), rap_layout_kind_name(options->layout),
                          plan->flat.leaves[leaf].name),
                 "use --group to give the layout to the other columns");
-        if (codec != RAP_PARQUET_ZSTD) chunks[leaf] = (rap_chunk_options){encoding, .codec = RAP_PARQUET_ZSTD};
+        if (codec != RAP_PARQUET_ZSTD)
+            chunks[leaf] = (rap_chunk_options){encoding, .codec = RAP_PARQUET_ZSTD};
     }
     return RAP_OK;
 }
@@ -168,9 +170,9 @@ static rap_status bind_chunks(rap_move_plan *plan, rap_arena *arena) {
 /* A column that folders hold is the same in all of a file's rows, so it does not end the order. */
 static void bind_sorting(rap_move_plan *plan, rap_arena *arena) {
     const rap_row_order *order = &plan->order;
-    size_t count = order->curve_leads                                  ? 0
+    size_t count = order->curve_leads                                 ? 0
                    : order->clustered_count || plan->options->cogroup ? order->key_count
-                                                                       : order->column_count;
+                                                                      : order->column_count;
     rap_parquet_sorting_column *columns = RAP_NEW(arena, rap_parquet_sorting_column, count);
     plan->file.sorting_columns = columns;
     for (size_t i = 0; i < count; i++) {
@@ -193,10 +195,10 @@ static rap_status check_drops(const rap_move_plan *plan, const rap_source_survey
         if (!rap_folders_hold(plan->order.folders, column)) continue;
         bool is_dropped = place_in(plan->read, column->name) == SIZE_MAX;
         if (is_dropped || rap_blobs_hold(plan->blobs, column))
-            return rap_status_with_hint(
-                rap_fail(RAP_INVALID_ARGUMENT, "%s cannot take %s, which the folders' names hold",
-                         is_dropped ? "--drop" : "--blob", column->name),
-                "pass --partition-by with other folders, or with `none`");
+            return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT,
+                                                 "%s cannot take %s, which the folders' names hold",
+                                                 is_dropped ? "--drop" : "--blob", column->name),
+                                        "pass --partition-by with other folders, or with `none`");
     }
     return RAP_OK;
 }

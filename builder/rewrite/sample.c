@@ -158,7 +158,8 @@ static rap_status map_file(const measuring *self, size_t number, rap_arena *aren
 static rap_status count_bytes(const mapped_file *file, rap_row_runs rows, rap_arena *arena,
                               uint64_t *bytes) {
     rap_layout_record_list records = {0};
-    if (file->found.directory) rap_layout_find_records(file->found.directory, rows, arena, &records);
+    if (file->found.directory)
+        rap_layout_find_records(file->found.directory, rows, arena, &records);
     for (size_t i = 0; i < records.count; i++)
         for (size_t group = 0; group < file->found.group_count; group++)
             if (file->is_group_read[group]) *bytes += records.items[i].ranges[group].size;

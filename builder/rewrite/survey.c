@@ -54,7 +54,8 @@ static void cut_pieces(const rap_parquet_footer *footer, size_t file, file_facts
 
 static rap_parquet_key_value copy_pair(rap_arena *arena, rap_parquet_key_value pair) {
     return (rap_parquet_key_value){rap_arena_copy(arena, pair.key),
-                                   pair.value.data ? rap_arena_copy(arena, pair.value) : pair.value};
+                                   pair.value.data ? rap_arena_copy(arena, pair.value)
+                                                   : pair.value};
 }
 
 static rap_status read_footer(void *state, size_t index, size_t worker) {
@@ -90,9 +91,9 @@ static rap_status explain_clash(const surveyor *self, rap_status status, sightin
         rap_status clash =
             rap_schema_union(self->arena, self->sightings.items[i].schema, last.schema, &joined);
         if (!clash) continue;
-        status = rap_status_prefix(rap_status_first(clash, status), "%s and %s disagree",
-                                   url_of(self, self->sightings.items[i].file),
-                                   url_of(self, last.file));
+        status =
+            rap_status_prefix(rap_status_first(clash, status), "%s and %s disagree",
+                              url_of(self, self->sightings.items[i].file), url_of(self, last.file));
         return rap_status_with_hint(status, "leave one out with --exclude '%s'",
                                     self->out->listing->files.items[last.file].object.path);
     }

@@ -17,7 +17,8 @@ typedef struct {
 typedef struct {
     const rap_context *context;
     const rap_listing *listing;
-    const rap_field *schema; /* A table's own, or else the union of the files' with their folders'. */
+    const rap_field
+        *schema; /* A table's own, or else the union of the files' with their folders'. */
     const rap_field *stored; /* The same without the columns that only folders have. */
 
     const uint64_t *first_rows; /* Of each file, then the total. Deleted rows are counted. */

@@ -90,8 +90,9 @@ static rap_status visit_batch(piece_reader *self, rap_parquet_scan *scan) {
     rap_column rows = live_rows(self, &batch);
     if (rows.length == 0) return RAP_OK;
     rows = rap_listing_add_constants(arena, &rows, self->file.constants);
-    RAP_TRY(rap_status_prefix(rap_column_cast(arena, &rows, self->reading->wanted, &self->batch.rows),
-                              "%s", self->source.name));
+    RAP_TRY(
+        rap_status_prefix(rap_column_cast(arena, &rows, self->reading->wanted, &self->batch.rows),
+                          "%s", self->source.name));
     self->batch.first_row = batch.first_row;
     return self->reading->visit(self->reading->state, &self->batch);
 }

@@ -105,7 +105,8 @@ static rap_status check_names(const rap_blobs *self) {
         for (size_t i = 0; i < self->content->child_count; i++)
             uses += rap_name_equal_ignoring_case(self->content->children[i].name, each->name);
         if (uses > 1)
-            return rap_fail(RAP_INVALID_ARGUMENT, "--blob: there is already a column %s", each->name);
+            return rap_fail(RAP_INVALID_ARGUMENT, "--blob: there is already a column %s",
+                            each->name);
     }
     return RAP_OK;
 }
@@ -206,7 +207,8 @@ rap_status rap_blobs_annotate(const rap_blobs *blobs, const rap_parquet_shape *p
         rap_arena_duplicate(arena, schema->elements, schema->element_count * sizeof *elements);
     for (const blob *each = blobs->items; each < blobs->items + blobs->count; each++) {
         if (!each->variant) continue;
-        size_t child = (size_t)(rap_field_child(parent->field, each->name) - parent->field->children);
+        size_t child =
+            (size_t)(rap_field_child(parent->field, each->name) - parent->field->children);
         elements[parent->children[child].element].logical_type = RAP_PARQUET_VARIANT_LOGICAL_TYPE;
     }
     return rap_parquet_schema_build(elements, schema->element_count,

@@ -43,18 +43,21 @@ static rap_status widen(const rap_field *from, rap_arena *arena, name_list *name
     if (is_integer && from->bits + from->is_unsigned > 64) {
         out->kind = RAP_KIND_DECIMAL;
         out->precision = UINT64_DIGITS;
-    } else if ((is_integer && from->is_unsigned) || (from->kind == RAP_KIND_FLOAT && from->bits < 32)) {
+    } else if ((is_integer && from->is_unsigned) ||
+               (from->kind == RAP_KIND_FLOAT && from->bits < 32)) {
         out->bits *= 2;
     }
     out->is_unsigned = false;
     if (from->kind == RAP_KIND_TIME) out->is_utc = false;
     if (from->kind == RAP_KIND_TIMESTAMP) out->bits = 64;
-    if (from->kind == RAP_KIND_TIME || (from->kind == RAP_KIND_TIMESTAMP && from->unit == RAP_UNIT_MILLIS))
+    if (from->kind == RAP_KIND_TIME ||
+        (from->kind == RAP_KIND_TIMESTAMP && from->unit == RAP_UNIT_MILLIS))
         out->unit = RAP_UNIT_MICROS;
     if (from->kind == RAP_KIND_VARIANT ||
         (from->kind == RAP_KIND_DECIMAL && from->precision > MAX_DECIMAL_DIGITS))
-        return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT, "a Variant cannot hold %s, which is %s",
-                                             from->name, rap_field_type_name(arena, from)),
+        return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT,
+                                             "a Variant cannot hold %s, which is %s", from->name,
+                                             rap_field_type_name(arena, from)),
                                     "leave it as a column, or pass --blob-format json");
     rap_field *children = RAP_NEW(arena, rap_field, from->child_count);
     out->children = children;
@@ -67,7 +70,8 @@ static rap_status widen(const rap_field *from, rap_arena *arena, name_list *name
 
 /* A required struct of `value` and `typed_value`, which a field of only nulls does without. */
 static rap_field group_type(const rap_field *field, rap_arena *arena) {
-    rap_field *parts = RAP_NEW(arena, rap_field, 2), *children = RAP_NEW(arena, rap_field, field->child_count);
+    rap_field *parts = RAP_NEW(arena, rap_field, 2),
+              *children = RAP_NEW(arena, rap_field, field->child_count);
     for (size_t i = 0; i < field->child_count; i++)
         children[i] = group_type(&field->children[i], arena);
     parts[0] = value_type;
@@ -85,10 +89,12 @@ static rap_field group_type(const rap_field *field, rap_arena *arena) {
 
 static void finish_subset(subset *self, const rap_field *exact, rap_arena *arena) {
     rap_field *fields = RAP_NEW(arena, rap_field, self->members.count);
-    for (size_t i = 0; i < self->members.count; i++) fields[i] = exact->children[self->members.items[i]];
+    for (size_t i = 0; i < self->members.count; i++)
+        fields[i] = exact->children[self->members.items[i]];
     rap_field group = group_type(rap_field_struct(arena, fields, self->members.count), arena);
     rap_field parts[] = {variant_parts[0], group.children[0], group.children[1]};
-    self->type = *rap_field_struct(arena, rap_arena_duplicate(arena, parts, sizeof parts), RAP_COUNT(parts));
+    self->type =
+        *rap_field_struct(arena, rap_arena_duplicate(arena, parts, sizeof parts), RAP_COUNT(parts));
     self->type.nullable = false;
 }
 
@@ -171,8 +177,8 @@ static rap_column stored_form(const rap_variant_packer *self, const subset *part
     return (rap_column){.field = &part->type, .length = length, .children = parts};
 }
 
-static rap_status encode(const rap_variant_packer *self, const subset *part, const rap_column *exact,
-                         rap_arena *arena, rap_column *out) {
+static rap_status encode(const rap_variant_packer *self, const subset *part,
+                         const rap_column *exact, rap_arena *arena, rap_column *out) {
     rap_column stored = stored_form(self, part, exact, arena);
     out->length = exact->length;
     return rap_parquet_unshred(&stored, arena, out);

@@ -17,5 +17,6 @@ RAP_MUST_USE rap_status rap_variant_packer_new(const rap_field *members, const b
 const rap_field *rap_variant_packer_type(const rap_variant_packer *packer, bool as_stored);
 
 /* Fills in two columns, whose fields the caller has set to those two types. */
-RAP_MUST_USE rap_status rap_variant_pack(const rap_variant_packer *packer, const rap_column *members,
-                                         rap_arena *arena, rap_column *whole, rap_column *stored);
+RAP_MUST_USE rap_status rap_variant_pack(const rap_variant_packer *packer,
+                                         const rap_column *members, rap_arena *arena,
+                                         rap_column *whole, rap_column *stored);
