@@ -17,7 +17,9 @@ def test_image_alone_indexes_and_looks_up_as_its_own_user(tmp_path):
     subprocess.run([ROOT / "scripts" / "image-root", RAP, image], check=True)
     assert [path.name for path in image.glob("**/bin/*")] == ["rap"]
     people.write(image / "lake" / "part-0.parquet")
-    (user,) = (line[5:] for line in (ROOT / "Dockerfile").read_text().splitlines() if line.startswith("USER "))
+    (user,) = (
+        line[5:] for line in (ROOT / "Dockerfile").read_text().splitlines() if line.startswith("USER ")
+    )
 
     def run(*args):
         command = [tool("chroot"), f"--userspec={user}", image, "/usr/bin/rap", *args]
@@ -25,4 +27,6 @@ def test_image_alone_indexes_and_looks_up_as_its_own_user(tmp_path):
 
     assert run("index", "people", "/lake", "--key", "id").returncode == 0
     assert parse_rows(run("get", "people", "person-2").stdout) == people.rows_of(2)
-    assert b"Permission denied" in run("index", "people", "/lake", "--key", "id", "--catalog", "/etc/x").stderr
+    assert (
+        b"Permission denied" in run("index", "people", "/lake", "--key", "id", "--catalog", "/etc/x").stderr
+    )

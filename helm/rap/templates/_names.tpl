@@ -1,0 +1,66 @@
+{{/* Short enough that a shard's StatefulSet and a dataset's CronJob stay within 52 characters. */}}
+{{- define "rap.name" -}}
+{{- $name := contains "rap" .Release.Name | ternary .Release.Name (printf "%s-rap" .Release.Name) -}}
+{{- if gt (len $name) 28 -}}
+{{- printf "%s-%s" (trunc 21 $name | trimSuffix "-") (sha256sum $name | trunc 6) -}}
+{{- else -}}
+{{- $name -}}
+{{- end -}}
+{{- end }}
+
+{{- define "rap.selector" -}}
+app.kubernetes.io/name: rap
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes (list ROOT SUFFIX). */}}
+{{- define "rap.metadata" -}}
+{{- $root := first . -}}
+name: {{ include "rap.name" $root }}{{ last . }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "rap.selector" $root | nindent 2 }}
+  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+{{- end }}
+
+{{- define "rap.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary (include "rap.name" .) "default") -}}
+{{- end }}
+
+{{- define "rap.host" -}}
+{{- include "rap.name" . }}.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* The component that callers reach. */}}
+{{- define "rap.front" -}}
+{{- eq .Values.mode "single" | ternary "single" "router" -}}
+{{- end }}
+
+{{- define "rap.publicSecret" -}}
+{{- .Values.tls.certManager.enabled | ternary (printf "%s-tls" (include "rap.name" .)) .Values.tls.existingSecret -}}
+{{- end }}
+
+{{- define "rap.tiersSecret" -}}
+{{- if .Values.tls.certManager.enabled -}}
+{{- include "rap.name" . }}-tiers
+{{- else -}}
+{{- .Values.tls.tiersSecret | default .Values.tls.existingSecret -}}
+{{- end -}}
+{{- end }}
+
+{{- define "rap.tiersName" -}}
+{{- .Values.tls.tiersName | default (include "rap.host" .) -}}
+{{- end }}
+
+{{/* The folders that servers may read, as a JSON list. A glob gives its root, and an Iceberg
+metadata file its table. */}}
+{{- define "rap.allowedSources" -}}
+{{- $sources := .Values.allowSources -}}
+{{- range .Values.datasets -}}
+{{- if not (hasPrefix "iceberg+" .source) -}}
+{{- $sources = append $sources (regexReplaceAll "/[^/]*[*?[].*$|/metadata/[^/]*\\.metadata\\.json$" .source "") -}}
+{{- end -}}
+{{- end -}}
+{{- uniq $sources | toJson -}}
+{{- end }}

@@ -1,0 +1,39 @@
+{{- /* What the values schema cannot say. */ -}}
+{{- if not .Values.insecure }}
+  {{- if not (include "rap.publicSecret" .) }}
+    {{- fail "TLS is required: set tls.certManager.enabled or tls.existingSecret, or else insecure" }}
+  {{- end }}
+  {{- if not .Values.tokens.existingSecret }}
+    {{- fail "tokens are required: set tokens.existingSecret, or else insecure" }}
+  {{- end }}
+{{- end }}
+{{- if and .Values.tls.certManager.enabled (or .Values.tls.existingSecret .Values.tls.tiersSecret) }}
+  {{- fail "set either tls.certManager.enabled or the TLS Secrets, not both" }}
+{{- end }}
+{{- if not (include "rap.allowedSources" . | fromJsonArray) }}
+  {{- fail "the servers may read nothing: add to datasets or allowSources" }}
+{{- end }}
+{{- if hasPrefix "/" .Values.catalog }}
+  {{- $isMounted := false }}
+  {{- range .Values.volumeMounts }}
+    {{- $isMounted = or $isMounted (hasPrefix (printf "%s/" (clean .mountPath)) (printf "%s/" $.Values.catalog)) }}
+  {{- end }}
+  {{- if not $isMounted }}
+    {{- fail "a catalog that is a path must be on one of volumeMounts, so that all pods share it" }}
+  {{- end }}
+{{- end }}
+{{- if eq (int .Values.shard.count) (int .Values.shard.standbyCount) }}
+  {{- fail "shard.standbyCount must differ from shard.count" }}
+{{- end }}
+{{- range $tier := list "router" "fetcher" }}
+  {{- with (get $.Values $tier).autoscaling }}
+    {{- if gt (int .minReplicas) (int .maxReplicas) }}
+      {{- fail (printf "%s.autoscaling.minReplicas is above maxReplicas" $tier) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- with get .Values (include "rap.front" .) }}
+  {{- if lt (int .drainSeconds) (div (mul .maxConnectionAgeSeconds 12) 10) }}
+    {{- fail "drainSeconds must be at least 1.2 times maxConnectionAgeSeconds, or an upgrade cuts connections" }}
+  {{- end }}
+{{- end }}

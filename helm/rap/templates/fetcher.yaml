@@ -1,0 +1,9 @@
+{{- if eq .Values.mode "cluster" }}
+{{- $args := list "fetcher" (printf "--cache=%v" .Values.fetcher.cache) }}
+{{- $fetcher := dict "root" . "component" "fetcher" "suffix" "-fetcher" "args" $args }}
+{{ include "rap.deployment" $fetcher }}
+---
+{{ include "rap.disruptionBudget" $fetcher }}
+---
+{{ include "rap.headlessService" $fetcher }}
+{{- end }}

@@ -1,0 +1,180 @@
+"""The Helm chart: what it refuses, what it renders, and what a real API server makes of it."""
+
+import json
+
+import pytest
+
+from support.kubernetes import NAMESPACE, ApiServer, Helm, pod_template
+from support.program import wait_until
+
+pytestmark = pytest.mark.tooling
+
+PLAYS = {"source": "s3://lake/plays", "key": ["user_id"], "parts": 4, "maxAgeSeconds": 86400}
+VALUES = {
+    "catalog": "s3://indexes/rap",
+    "datasets": {"plays": PLAYS},
+    "tls": {"existingSecret": "rap-tls"},
+    "tokens": {"existingSecret": "rap-tokens"},
+}
+EVERYTHING = VALUES | {
+    "tls": {"certManager": {"enabled": True}},
+    "monitoring": {part: {"enabled": True} for part in ("serviceMonitor", "rules", "dashboard")},
+    "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/rap"}},
+    "datasets": {name: PLAYS for name in ("plays", "Plays", "a_long.name" * 9, "a_long.name" * 9 + "2")},
+}
+OPERATORS = {
+    "cert-manager.io": ["Issuer", "Certificate"],
+    "monitoring.coreos.com": ["ServiceMonitor", "PrometheusRule"],
+}
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All&fieldValidation=Strict"
+
+
+@pytest.fixture(scope="module")
+def helm(tmp_path_factory):
+    return Helm(tmp_path_factory.mktemp("helm"))
+
+
+def declare_kind(api, group, kind):
+    """Stands in for an operator's own definition, and so accepts any fields."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+    api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    wait_until(lambda: plural in api.request("GET", f"/apis/{group}/v1")[1])
+
+
+@pytest.fixture(scope="module")
+def api(helm):
+    with ApiServer() as api:
+        api.start(helm.folder, helm.kubeconfig)
+        labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+        api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE, "labels": labels}})
+        for group, kinds in OPERATORS.items():
+            for kind in kinds:
+                declare_kind(api, group, kind)
+        yield api
+
+
+def installed(api, release):
+    """The release's workloads, as the API server holds them."""
+    kinds = ["apps/v1/deployments", "apps/v1/statefulsets", "batch/v1/jobs", "batch/v1/cronjobs"]
+    selector = f"?labelSelector=app.kubernetes.io/instance={release}"
+    return {item["metadata"]["name"]: item for kind in kinds for item in api.items(f"/apis/{kind}{selector}")}
+
+
+def pod_of(workload):
+    """The pod that a controller would make."""
+    spec = json.loads(json.dumps(pod_template(workload)["spec"]))
+    for claim in workload["spec"].get("volumeClaimTemplates", []):
+        name = claim["metadata"]["name"]
+        spec["volumes"].append({"name": name, "persistentVolumeClaim": {"claimName": name}})
+    return {"metadata": {"name": "pod"}, "spec": spec}
+
+
+def install(helm, release, values):
+    done = helm.run("upgrade", "--install", release, values=values)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_restricted_namespace_admits_every_object_and_pod(helm, api):
+    release = "the-longest-name-that-helm-allows-for-a-release-is-53"
+    for values, count in [(EVERYTHING, 5 + 4 * 3), (VALUES | {"mode": "single"}, 1 + 3)]:
+        install(helm, release, values)
+        workloads = installed(api, release)
+        assert len(workloads) == count
+        for workload in workloads.values():
+            pod = pod_of(workload)
+            api.create(PODS, pod)
+            assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+            assert pod["spec"]["containers"][0]["resources"]["requests"]
+
+    pod["spec"]["securityContext"]["runAsNonRoot"] = False
+    assert "violates PodSecurity" in api.request("POST", PODS, pod)[1]
+
+
+def test_upgrade_can_change_the_image_the_datasets_and_the_shards(helm, api):
+    def shards():
+        return {name.removeprefix("rap-shard-") for name in installed(api, "rap") if "-shard-" in name}
+
+    def routed():
+        args = pod_template(installed(api, "rap")["rap-router"])["spec"]["containers"][0]["args"]
+        return [arg.removeprefix("--shard=rap-shard-").split(".")[0] for arg in args if "--shard" in arg]
+
+    old, new = ["0-of-1"], ["0-of-2", "1-of-2"]
+    values = VALUES | {"shard": {"count": 1}}
+    install(helm, "rap", values)
+    values |= {"image": {"tag": "next"}, "datasets": {"plays": PLAYS | {"by": ["track_uri"]}}}
+    for counts, running, used in [((1, 2), old + new, old), ((2, 1), old + new, new), ((2, 0), new, new)]:
+        install(helm, "rap", values | {"shard": {"count": counts[0], "standbyCount": counts[1]}})
+        assert (shards(), routed()) == (set(running), used)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"catalog": ""}, "catalog"),
+        ({"catalog": "/catalog"}, "volumeMounts"),
+        ({"tls": {}}, "TLS is required"),
+        ({"tokens": {}}, "tokens are required"),
+        ({"datasets": {}}, "may read nothing"),
+        ({"datasets": {"../x": PLAYS}}, "../x"),
+        ({"datasets": {"plays": PLAYS | {"key": []}}}, "key"),
+        ({"datasets": {"plays": PLAYS | {"refresh": "hourly"}}}, "refresh"),
+        ({"shard": {"cuont": 3}}, "cuont"),
+        ({"shard": {"count": 0}}, "count"),
+        ({"fetcher": {"cache": "lots"}}, "cache"),
+        ({"router": {"autoscaling": {"minReplicas": 11}}}, "above maxReplicas"),
+        ({"router": {"drainSeconds": 5}}, "maxConnectionAgeSeconds"),
+    ],
+)
+def test_wrong_values_are_refused(helm, change, complaint):
+    done = helm.run("template", "rap", values=VALUES | change)
+    assert done.returncode != 0
+    assert complaint in done.stderr
+
+
+def selected(objects, selector):
+    """The workloads whose pods a label selector matches."""
+
+    def matches(labels):
+        rules = selector.get("matchExpressions", [])
+        return selector["matchLabels"].items() <= labels.items() and all(
+            labels[rule["key"]] in rule["values"] for rule in rules
+        )
+
+    templates = [(name, pod_template(item)) for (_, name), item in objects.items()]
+    return {name for name, template in templates if template and matches(template["metadata"]["labels"])}
+
+
+def test_selectors_find_their_own_pods_and_only_routers_reach_the_tiers(helm):
+    objects = helm.render(VALUES)
+    tiers = {"rap-fetcher", *(f"rap-shard-{index}-of-3" for index in range(3))}
+    for name in tiers | {"rap-router"}:
+        assert selected(objects, {"matchLabels": objects["Service", name]["spec"]["selector"]}) == {name}
+        assert selected(objects, objects["PodDisruptionBudget", name]["spec"]["selector"]) == {name}
+    assert selected(objects, {"matchLabels": objects["Service", "rap"]["spec"]["selector"]}) == {"rap-router"}
+
+    policies = {name: item["spec"] for (kind, name), item in objects.items() if kind == "NetworkPolicy"}
+    workloads = {name for (_, name), item in objects.items() if pod_template(item)}
+    assert selected(objects, policies["rap"]["podSelector"]) == workloads
+    assert selected(objects, policies["rap-clients"]["podSelector"]) == {"rap-router"}
+    assert selected(objects, policies["rap-tiers"]["podSelector"]) == tiers
+    ((caller,),) = (rule["from"] for rule in policies["rap-tiers"]["ingress"])
+    assert selected(objects, caller["podSelector"]) == {"rap-router"}
+
+
+def test_cert_manager_makes_every_certificate_that_a_pod_mounts(helm):
+    objects = helm.render(EVERYTHING)
+    made = {item["spec"]["secretName"] for (kind, _), item in objects.items() if kind == "Certificate"}
+    volumes = [
+        volume for item in map(pod_template, objects.values()) if item for volume in item["spec"]["volumes"]
+    ]
+    mounted = {volume["secret"]["secretName"] for volume in volumes if "secret" in volume}
+    assert mounted - {"rap-tokens"} == made - {"rap-ca"}
+    assert helm.run("lint", "--strict", values=EVERYTHING).returncode == 0
