@@ -1,13 +1,9 @@
 #include "cli/client.h"
 
-#include "fetcher/fetcher.h"
+#include "cli/tiers.h"
 #include "router/remote.h"
 #include "router/router.h"
 #include "shard/planner.h"
-
-static void close_store(void *store) {
-    rap_entry_store_close(store);
-}
 
 static void close_fetcher(void *fetcher) {
     rap_fetcher_close(fetcher);
@@ -16,10 +12,7 @@ static void close_fetcher(void *fetcher) {
 static rap_status open_local(const rap_arguments *arguments, rap_client_use use, rap_arena *arena,
                              rap_client **out) {
     rap_entry_store *store;
-    rap_entry_store_options store_options = {.catalog = rap_arguments_text(arguments, "catalog"),
-                                             .follow = use == RAP_CLIENT_SESSION};
-    RAP_TRY(rap_entry_store_open(&store_options, &store));
-    rap_arena_defer(arena, close_store, store);
+    RAP_TRY(rap_tiers_open_catalog(arguments, use == RAP_CLIENT_SESSION, arena, &store));
 
     rap_fetcher *fetcher;
     rap_fetcher_options fetcher_options = {

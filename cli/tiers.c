@@ -69,3 +69,12 @@ rap_status rap_tiers_open_entry_store(const rap_arguments *arguments, rap_share 
     rap_arena_defer(arena, close_entry_store, *out);
     return RAP_OK;
 }
+
+rap_status rap_tiers_open_catalog(const rap_arguments *arguments, bool follow, rap_arena *arena,
+                                  rap_entry_store **out) {
+    rap_entry_store_options options = {.catalog = rap_arguments_text(arguments, "catalog"),
+                                       .follow = follow};
+    RAP_TRY(rap_entry_store_open(&options, out));
+    rap_arena_defer(arena, close_entry_store, *out);
+    return RAP_OK;
+}

@@ -15,3 +15,7 @@ RAP_MUST_USE rap_status rap_tiers_open_fetcher(const rap_arguments *arguments, r
 /* One shard of --catalog. It is loaded into --data-dir, or else into a temporary folder. */
 RAP_MUST_USE rap_status rap_tiers_open_entry_store(const rap_arguments *arguments, rap_share shard,
                                                    rap_arena *arena, rap_entry_store **out);
+
+/* All of --catalog, read in place. With `follow` it takes up new versions. */
+RAP_MUST_USE rap_status rap_tiers_open_catalog(const rap_arguments *arguments, bool follow,
+                                               rap_arena *arena, rap_entry_store **out);

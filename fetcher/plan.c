@@ -56,7 +56,8 @@ static rap_status find_projection(planner *self, const rap_file_record *file,
         if (rap_projection_fits(*out, file)) return RAP_OK;
     }
     rap_projection *projection = RAP_NEW(self->arena, rap_projection, 1);
-    RAP_TRY(rap_projection_build(file, self->plan->body, self->request->binary_as_text, self->arena,
+    RAP_TRY(rap_projection_build(file, self->plan->body,
+                                 self->request->version->dataset.binary_as_text, self->arena,
                                  projection));
     *RAP_PUSH(self->arena, &self->projections) = projection;
     *out = projection;
@@ -190,7 +191,8 @@ static rap_status plan_portions(planner *self, rap_fetched_file *file, const sli
 
 static rap_status plan_file(planner *self, const slice_place *places, size_t count) {
     const rap_file_record *record = self->request->slices[places[0].slice].file;
-    const char *url = rap_file_url(self->arena, self->request->root, &record->file);
+    const char *url =
+        rap_file_url(self->arena, self->request->version->dataset.root, &record->file);
     rap_fetched_file *file = RAP_NEW_RAW(self->arena, rap_fetched_file, 1);
     *file = (rap_fetched_file){
         .record = record,

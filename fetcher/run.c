@@ -21,7 +21,7 @@ typedef struct {
 static rap_status explain_read_failure(const run *self, rap_status status) {
     if (rap_status_code(status) != RAP_FAILED_PRECONDITION) return status;
     return rap_status_with_hint(status, "run `rap index %s` to bring the index up to date",
-                                self->settings->request->dataset);
+                                self->settings->request->version->name);
 }
 
 static rap_status charge_rows(run *self, const rap_column *rows) {

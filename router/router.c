@@ -1,5 +1,6 @@
 #include "router/router.h"
 
+#include "lib/index/catalog.h"
 #include "router/lookups.h"
 #include "router/sql/sql.h"
 
@@ -32,7 +33,9 @@ static rap_status find_cursor_version(const router *self, const rap_context *con
                                     name));
     }
     if (cursor->version == (*version)->number) return RAP_OK;
-    rap_status status = find_version(self, context, name, cursor->version, arena, version);
+    rap_status status = cursor->version < (*version)->oldest_retained
+                            ? rap_version_fail_expired(name, cursor->version)
+                            : find_version(self, context, name, cursor->version, arena, version);
     if (!status || rap_status_code(status) != RAP_FAILED_PRECONDITION) return status;
     rap_status_free(status);
     return start_again(rap_fail(RAP_FAILED_PRECONDITION,

@@ -106,9 +106,8 @@ static rap_status fetch(rap_walk *walk, const rap_locate_reply *located, rap_are
     if (!count) return RAP_OK;
 
     rap_fetch_request request = {
-        .dataset = binding->version->name,
-        .root = binding->version->dataset.root,
-        .binary_as_text = binding->version->dataset.binary_as_text,
+        .version = binding->version,
+        .index = binding->index,
         .key_columns = binding->key_paths,
         .key_column_count = binding->key_path_count,
         .slices = slices,

@@ -243,10 +243,7 @@ static rap_status locate(void *store, const rap_context *context, const rap_loca
 static rap_status find_version(void *store, const rap_context *context, const char *dataset,
                                uint64_t number, rap_arena *arena, const rap_version **out) {
     const rap_view *view;
-    RAP_TRY(rap_entry_store_view(store, context, dataset, 0, arena, &view));
-    if (number && number < view->version->oldest_retained)
-        return rap_version_fail_expired(dataset, number);
-    if (number) RAP_TRY(rap_entry_store_view(store, context, dataset, number, arena, &view));
+    RAP_TRY(rap_entry_store_view(store, context, dataset, number, arena, &view));
     *out = view->version;
     return RAP_OK;
 }

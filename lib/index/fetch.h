@@ -6,6 +6,7 @@
 #include "lib/base/source.h"
 #include "lib/index/entry.h"
 #include "lib/index/file.h"
+#include "lib/index/version.h"
 #include "lib/rows/filter.h"
 
 /* Some rows of one key in one file. Slices may share a file, pages and even rows: each page is
@@ -18,9 +19,8 @@ typedef struct {
 } rap_slice;
 
 typedef struct {
-    const char *dataset; /* Its name, for hints. */
-    const char *root;    /* What the files' paths are relative to. */
-    bool binary_as_text;
+    const rap_version *version;
+    size_t index; /* The one of its `indexes` that the slices' keys are of. */
 
     /* A projection of the dataset's schema, which holds the filter's columns. */
     const rap_field *fields;

@@ -53,9 +53,10 @@ typedef struct rap_rpc_group rap_rpc_group;
 
 typedef struct {
     size_t tag;
-    rap_status status; /* Now the caller's. */
-    rap_bytes reply;   /* Serialised; in the arena. */
-    int64_t elapsed;   /* Nanoseconds since the call was started. */
+    rap_status status;   /* Now the caller's. */
+    rap_bytes reply;     /* Serialised; in the arena. */
+    bool is_unreachable; /* The status is RAP_UNAVAILABLE, and no handler gave it. */
+    int64_t elapsed;     /* Nanoseconds since the call was started. */
 } rap_rpc_result;
 
 rap_rpc_group *rap_rpc_group_new(const rap_context *context);

@@ -132,13 +132,14 @@ def test_filter_reads_only_the_files_in_its_range(module_rap, plays, dataset, co
     assert dates_read(module_rap, dataset, "ann", *bounds) == ["03", "04"]
 
 
-@pytest.mark.parametrize("dataset", ["plays", "bare"])
-def test_later_page_skips_the_files_before_it(module_rap, ann, dataset):
+@pytest.mark.parametrize(("dataset", "dates"), [("plays", ["05", "06"]), ("bare", ["05"])])
+def test_later_page_skips_the_files_before_it(module_rap, ann, dataset, dates):
+    """With an order column, the index cannot tell how many of the cursor's file's rows are left."""
     _, stats = module_rap.rows_and_stats("get", dataset, "ann", "--limit", 4 * PLAYS_A_DAY + 1)
     assert stats["total_rows"] == len(ann)
     arguments = [dataset, "ann", "--limit", 5, "--cursor", stats["next_cursor"]]
     assert module_rap.rows("get", *arguments) == ann[4 * PLAYS_A_DAY + 1 :][:5]
-    assert dates_read(module_rap, *arguments) == ["05"]
+    assert dates_read(module_rap, *arguments) == dates
 
 
 def test_batch_shares_reads_and_keeps_the_order_of_keys(lookups, plays):

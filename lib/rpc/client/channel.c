@@ -211,8 +211,8 @@ grpc_op rap_outgoing_receive_status(rap_outgoing *call) {
                                                     .status_details = &call->details}};
 }
 
-/* Every error that one of our handlers sends has this trailer. The others are gRPC's own. */
-static bool is_from_handler(const rap_outgoing *call) {
+/* Every error that one of our handlers sends has this trailer. */
+bool rap_outgoing_is_from_handler(const rap_outgoing *call) {
     for (size_t i = 0; i < call->trailers.count; i++)
         if (grpc_slice_str_cmp(call->trailers.metadata[i].key, "x-request-id") == 0) return true;
     return false;
@@ -221,7 +221,7 @@ static bool is_from_handler(const rap_outgoing *call) {
 rap_status rap_outgoing_status(const rap_outgoing *call) {
     const rap_rpc_channel *channel = call->channel;
     rap_status status = rap_rpc_status_of_details(call->code, rap_rpc_slice_bytes(&call->details));
-    if (!status || is_from_handler(call)) return status;
+    if (!status || rap_outgoing_is_from_handler(call)) return status;
     /* A server that is shutting down cancels the calls that cross its goodbye on the wire. */
     bool was_dropped = call->code == GRPC_STATUS_CANCELLED && !call->was_cancelled;
     if (call->code != GRPC_STATUS_UNAVAILABLE && !was_dropped)

@@ -22,6 +22,9 @@ typedef struct {
 
 void rap_outgoing_open(rap_outgoing *call, rap_rpc_channel *channel, const rap_context *context,
                        const char *method, int64_t timeout, grpc_completion_queue *queue);
+/* Whether the error of a call that has ended is a handler's, rather than gRPC's own. */
+bool rap_outgoing_is_from_handler(const rap_outgoing *call);
+
 void rap_outgoing_cancel(rap_outgoing *call);
 void rap_outgoing_close(rap_outgoing *call);
 

@@ -81,6 +81,8 @@ static rap_rpc_result take_result(unary_call *call, rap_arena *arena) {
     rap_rpc_result result = {.tag = call->tag,
                              .status = rap_outgoing_status(&call->outgoing),
                              .elapsed = rap_now() - call->start};
+    result.is_unreachable = rap_status_code(result.status) == RAP_UNAVAILABLE &&
+                            !rap_outgoing_is_from_handler(&call->outgoing);
     if (result.status) return result;
     if (call->reply)
         result.reply = rap_rpc_payload_take(call->reply, arena);

@@ -227,7 +227,7 @@ class Model:
         results = []
         for key in query.keys:
             source, _ = self._source(dataclasses.replace(query, keys=[key]))
-            table = self.database.execute(f"SELECT {', '.join(calls)} {source}").to_arrow_table()
+            table = self.database.sql(f"SELECT {', '.join(calls)} {source}").to_arrow_table()
             (row,) = oracle.json_rows(table)
             results.append({name: _as_rap_shows(name, value) for name, value in row.items()})
         return results
