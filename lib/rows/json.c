@@ -45,6 +45,15 @@ void rap_json_put_string(rap_buffer *out, rap_bytes text) {
     rap_buffer_put_u8(out, '"');
 }
 
+void rap_json_put_strings(rap_buffer *out, const char *const *texts, size_t count) {
+    rap_buffer_put_u8(out, '[');
+    for (size_t i = 0; i < count; i++) {
+        if (i) rap_buffer_put_u8(out, ',');
+        rap_json_put_string(out, rap_bytes_of_text(texts[i]));
+    }
+    rap_buffer_put_u8(out, ']');
+}
+
 static void put_as_string(rap_buffer *out, const rap_field *field, rap_value value) {
     if (field->kind == RAP_KIND_TEXT && !value.is_null) {
         rap_json_put_string(out, value.bytes);

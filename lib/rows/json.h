@@ -7,6 +7,9 @@
 /* A quoted string. A byte that is not UTF-8 becomes U+FFFD. */
 void rap_json_put_string(rap_buffer *out, rap_bytes text);
 
+/* An array of strings. */
+void rap_json_put_strings(rap_buffer *out, const char *const *texts, size_t count);
+
 void rap_json_put_scalar(rap_buffer *out, const rap_field *field, rap_value value);
 
 /* One row of a column of any type. A row of a batch is an object. */

@@ -1,0 +1,42 @@
+#include "cli/client.h"
+#include "cli/mcp/protocol.h"
+
+static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
+    rap_texts datasets = rap_arguments_texts(arguments, "dataset");
+    rap_mcp_settings settings = {
+        .datasets = {datasets.items, datasets.count},
+        .only_key = rap_arguments_text(arguments, "only-key"),
+        .max_rows = (size_t)rap_arguments_number(arguments, "max-rows"),
+        .max_bytes = (size_t)rap_arguments_number(arguments, "max-bytes"),
+        .timeout = rap_arguments_number(arguments, "timeout"),
+    };
+    RAP_TRY(rap_client_choose(arguments, RAP_CLIENT_SESSION, arena, &settings.client));
+    return rap_mcp_serve(&settings, stdin, stdout);
+}
+
+static const rap_option options[] = {
+    {"dataset", RAP_OPTION_TEXTS, .value = "NAME", .help = "Let the agent see only this dataset"},
+    {"only-key", RAP_OPTION_TEXT, .value = "KEY",
+     .help = "Let the agent see only the rows of this key, in every tool"},
+    {"max-rows", RAP_OPTION_NUMBER, .value = "N", .help = "Cut a result after N rows",
+     .fallback = "1000", .minimum = 1, .maximum = 1000000},
+    {"max-bytes", RAP_OPTION_SIZE, .help = "Cut a result's rows at this size", .fallback = "32KB",
+     .minimum = 1 << 10, .maximum = 64 << 20},
+    {"timeout", RAP_OPTION_DURATION, .help = "Give up a tool's call after this long",
+     .fallback = "30s", .minimum = RAP_MILLISECOND, .maximum = 3600 * RAP_SECOND},
+    {0},
+};
+
+const rap_command rap_command_mcp = {
+    .name = "mcp",
+    .group = RAP_GROUP_TOOLS,
+    .summary = "Give an AI agent tools that look up rows",
+    .description = "Speaks the Model Context Protocol on standard input and output, until the "
+                   "input ends. The tools list datasets, describe one, get rows, aggregate and run "
+                   "SQL. None of them writes.",
+    .options = {options, RAP_CLIENT_OPTIONS},
+    .examples = {{"Offer every dataset of a catalog", "rap mcp --catalog s3://lake/rap"},
+                 {"Offer one user's plays, through a server",
+                  "rap mcp --server 127.0.0.1:7070 --dataset plays --only-key USER"}},
+    .run = run,
+};
