@@ -14,10 +14,8 @@ static void finalize(sqlite3_stmt **statement) {
     sqlite3_finalize(*statement);
 }
 
-#define STATEMENT(name) RAP_CLEANUP(finalize) sqlite3_stmt *name = NULL
-
 static rap_status prepare(rap_sql_session *session, const char *text, sqlite3_stmt **out) {
-    STATEMENT(second);
+    RAP_CLEANUP(finalize) sqlite3_stmt *second = NULL;
     const char *rest;
     RAP_TRY(rap_sql_check(session, sqlite3_prepare_v2(session->db, text, -1, out, &rest), text));
     if (!*out || sqlite3_prepare_v2(session->db, rest, -1, &second, NULL) != SQLITE_OK || second)
@@ -45,7 +43,7 @@ static bool computes(const char *opcode, const char *function) {
 /* A NaN is text in SQLite, which compares rightly but counts as 0 in arithmetic. */
 static rap_status check_use_of_nan(rap_sql_session *session, const char *text) {
     enum { OPCODE = 1, P4 = 5 };
-    STATEMENT(program);
+    RAP_CLEANUP(finalize) sqlite3_stmt *program = NULL;
     int code = sqlite3_prepare_v2(session->db, rap_arena_format(session->arena, "EXPLAIN %s", text),
                                   -1, &program, NULL);
     while (program && (code = sqlite3_step(program)) == SQLITE_ROW) {
@@ -73,7 +71,7 @@ static rap_status run(rap_sql_session *session, rap_arena *arena, rap_column *ou
     if (g_str_has_prefix(text, "\xef\xbb\xbf")) text += 3;
     if (has_instants(session->schema)) text = rap_sql_mark_literals(session->arena, text);
     RAP_TRY(rap_sql_connect(session));
-    STATEMENT(statement);
+    RAP_CLEANUP(finalize) sqlite3_stmt *statement = NULL;
     RAP_TRY(prepare(session, text, &statement));
     RAP_TRY(rap_sql_collect(session, statement, arena, out));
     return session->saw_nan ? check_use_of_nan(session, text) : RAP_OK;

@@ -33,7 +33,7 @@ static bool is_regular(rap_bytes text) {
     size_t size = text.size - (text.size > SECONDS_LENGTH && text.data[text.size - 1] == 'Z');
     if (size != DATE_LENGTH && (size <= SECONDS_LENGTH + 1 || size >= sizeof shape)) return false;
     for (size_t i = 0; i < size; i++)
-        if (shape[i] == '0' ? !g_ascii_isdigit(text.data[i]) : text.data[i] != shape[i])
+        if (shape[i] == '0' ? !g_ascii_isdigit(text.data[i]) : text.data[i] != (uint8_t)shape[i])
             return false;
     return true;
 }
