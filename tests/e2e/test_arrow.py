@@ -41,7 +41,8 @@ def assert_engines_take(table):
 def test_public_files_equal_pyarrows_reading(rap, parquet_testing):
     files = sorted(parquet_testing.glob("*.parquet"))
     assert files
-    for file in [*files, *(parquet_testing / "other").glob("nested_structs*")]:
+    others = ["map_no_value.parquet", "nested_structs.rust.parquet"]
+    for file in [*files, *(parquet_testing / "other" / name for name in others)]:
         print(file.name)
         table = cat(rap, file)
         assert_equal(table, read_parquet(file))
@@ -49,13 +50,17 @@ def test_public_files_equal_pyarrows_reading(rap, parquet_testing):
             assert_engines_take(table)
 
 
-def test_variants_come_whole_as_the_extension_type(rap, parquet_testing):
-    folder = parquet_testing / "shredded_variant"
-    for case in ("case-004", "case-031"):
-        column = cat(rap, folder / f"{case}.parquet")["var"].chunk(0)
-        assert column.type.extension_name == "arrow.parquet.variant"
-        (value,) = column.storage.to_pylist()
-        assert value["metadata"] + value["value"] == (folder / f"{case}_row-0.variant.bin").read_bytes()
+def test_shredded_variants_come_whole_as_the_extension_type(rap, parquet_testing):
+    """pyarrow leaves them shredded, so the reference is the encoded value that comes with each."""
+    expected = sorted((parquet_testing / "shredded_variant").glob("case-???_row-0.variant.bin"))
+    assert expected
+    for encoded in expected:
+        table = cat(rap, encoded.with_name(encoded.name[:8] + ".parquet"))
+        assert table.schema.field("var").metadata[b"ARROW:extension:name"] == b"arrow.parquet.variant"
+        value = table["var"][0].as_py()
+        assert encoded.read_bytes().startswith(value["metadata"])
+        if value["value"][0] & 3 == 0 and value["value"][0] >> 2 != 16:  # Others have several encodings.
+            assert value["metadata"] + value["value"] == encoded.read_bytes(), encoded.name
 
 
 @pytest.mark.parametrize("seed", range(25))

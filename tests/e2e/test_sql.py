@@ -1,0 +1,248 @@
+"""SQL over a lookup: its answers against DuckDB's, what it reads, and what it refuses."""
+
+import datetime as dt
+import math
+import random
+import uuid
+from decimal import Decimal
+
+import duckdb
+import grpc
+import pyarrow as pa
+import pytest
+
+from support import oracle, plays, random_data
+from support.program import parse_rows
+from support.stubs import pb, services
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
+
+
+@pytest.fixture(scope="module")
+def rows(module_rap):
+    return plays.index(module_rap)
+
+
+@pytest.fixture(scope="module")
+def stub(module_rap, rows):
+    return services.LookupServiceStub(module_rap.serve("--cache", "0").channel)
+
+
+def call(stub, sql, key="ann", dataset="plays", **fields):
+    return stub.Get(pb.GetRequest(dataset=dataset, key=pb.Key(text=key), sql=sql, format=pb.FORMAT_JSON, **fields))
+
+
+def ask(stub, sql, *args, **fields):
+    return parse_rows(call(stub, sql, *args, **fields).json.encode())
+
+
+def refusal(stub, sql, *args, **fields):
+    with pytest.raises(grpc.RpcError) as caught:
+        call(stub, sql, *args, **fields)
+    return caught.value.details()
+
+
+def duck(sql, **tables):
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        for name, table in tables.items():
+            connection.register(name, table)
+        return oracle.json_rows(connection.sql(sql).to_arrow_table())
+
+
+# One query for both engines, or ours and then DuckDB's.
+QUERIES = [
+    "SELECT track, count(*) n FROM plays GROUP BY 1 ORDER BY n DESC, track LIMIT 5",
+    "SELECT count(*) a, count(ms) b, CAST(sum(ms) AS BIGINT) c, min(ts) d, max(ts) e FROM plays",
+    "SELECT ts, price, skipped, date FROM plays ORDER BY ts DESC LIMIT 7 OFFSET 2",
+    "SELECT count(*) n FROM plays WHERE ts >= '2025-06-02' AND ts < '2025-06-03 12:30:00'",
+    "SELECT count(*) n FROM plays WHERE ts BETWEEN '2025-06-02T01:00:00+02:00' AND '2025-06-04T00:00:00.5Z'",
+    "SELECT date, count(*) n FROM plays GROUP BY 1 HAVING max(ts) > '2025-06-03 01:00:00' ORDER BY 1",
+    "SELECT count(*) n FROM plays WHERE ms IS NULL OR (skipped AND price > 4.5)",
+    "SELECT count(*) n FROM plays WHERE ms != 7 AND track IN ('track:1', 'track:2') AND skipped = false",
+    "SELECT count(*) n FROM plays WHERE ms > 1000.5 AND price <= 2.50 AND track LIKE '%:1_'",
+    "SELECT count(*) n FROM plays WHERE ms > (SELECT avg(ms) FROM plays WHERE date = '2025-06-02')",
+    "SELECT count(*) n FROM (SELECT track, lag(track) OVER (ORDER BY ts) AS prior FROM plays) WHERE track = prior",
+    "SELECT DISTINCT replace(ltrim(track, 'tr'), 'ck', 'é') t, instr(track, ':1') i FROM plays ORDER BY 1",
+    "SELECT count(*) n FROM plays WHERE date = '2025-06-01' UNION ALL SELECT count(*) FROM plays WHERE ms < 9000",
+    (
+        "SELECT date(ts) d, strftime('%H', ts) h, count(*) n FROM plays GROUP BY 1, 2 ORDER BY 1, 2",
+        "SELECT ts::DATE d, strftime(ts, '%H') h, count(*) n FROM plays GROUP BY 1, 2 ORDER BY 1, 2",
+    ),
+    (
+        "SELECT count(*) n FROM plays WHERE ts > datetime('2025-06-05 10:00', '-2 days')",
+        "SELECT count(*) n FROM plays WHERE ts > '2025-06-03 10:00:00'",
+    ),
+    (
+        "SELECT date, count(*) n FROM plays GROUP BY 1 HAVING min(ts) < datetime('2025-06-03 23:00') ORDER BY 1",
+        "SELECT date, count(*) n FROM plays GROUP BY 1 HAVING min(ts) < '2025-06-03 23:00:00' ORDER BY 1",
+    ),
+    (
+        "SELECT device ->> 'os' os, max(device ->> 'build') b FROM plays GROUP BY 1 ORDER BY 1 NULLS LAST",
+        "SELECT device.os os, max(device.build) b FROM plays GROUP BY 1 ORDER BY 1",
+    ),
+    (
+        "SELECT value tag, count(*) n FROM plays, json_each(tags) GROUP BY 1 ORDER BY 1",
+        "SELECT tag, count(*) n FROM (SELECT unnest(tags) tag FROM plays) GROUP BY 1 ORDER BY 1",
+    ),
+]
+
+
+@pytest.mark.parametrize("query", QUERIES, ids=range(len(QUERIES)))
+def test_answers_agree_with_duckdb(stub, rows, query):
+    ours, theirs = (query, query) if isinstance(query, str) else query
+    for user in ("ann", "heavy", "absent"):
+        oracle.assert_rows(ask(stub, ours, user), duck(theirs, plays=plays.of_user(rows, user)))
+
+
+def test_a_join_sees_every_row_on_both_sides(stub, rows):
+    sql = "SELECT count(*) n FROM plays a JOIN plays b USING (track) WHERE a.ts < b.ts AND a.ms > 50000"
+    assert ask(stub, sql) == duck(sql, plays=plays.of_user(rows, "ann"))
+
+
+def sql_literal(kind, value):
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
+        return str(value)
+    return repr(float(value)) if pa.types.is_floating(kind) else "'" + value.replace("'", "''") + "'"
+
+
+def random_condition(rng, table):
+    field = rng.choice(list(table.schema)[2:])
+    values = [v for v in oracle.json_values(table[field.name]) if v not in (None, "NaN", "Infinity", "-Infinity")]
+    literals = [sql_literal(field.type, v) for v in rng.sample(values, min(3, len(values))) if "\0" not in str(v)]
+    if pa.types.is_floating(field.type):
+        literals = [text if "e" in text else f"{text}e0" for text in literals]  # Not a decimal to DuckDB.
+    if not literals or rng.random() < 0.1:
+        return f"{field.name} IS {rng.choice(['', 'NOT '])}NULL"
+    if rng.random() < 0.25:
+        return f"{field.name} {rng.choice(['', 'NOT '])}IN ({', '.join(literals)})"
+    return f"{field.name} {rng.choice(['=', '!=', '<', '<=', '>', '>='])} {literals[0]}"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_conditions_and_orders_agree_with_duckdb(rap, seed):
+    rng = random.Random(seed)
+    kinds = [pa.int8(), pa.int64(), pa.uint32(), pa.bool_(), pa.float64(), pa.decimal128(7, 2), pa.string()]
+    kinds += [pa.date32(), pa.time64("us"), pa.timestamp("ms", "UTC"), pa.timestamp("us")]
+    table = random_data.random_table(rng, pa.schema([(f"c{i}", kind) for i, kind in enumerate(kinds)]), 120)
+    table = table.add_column(0, "k", pa.array(["key"] * 120)).add_column(1, "id", pa.array(range(120)))
+    plays.index_table(rap, "t", table)
+    stub = services.LookupServiceStub(rap.serve().channel)
+    connection = duckdb.connect()
+    connection.execute("SET TimeZone = 'UTC'")
+    connection.register("source", table)
+    connection.execute("CREATE TABLE t AS FROM source")  # Scans of Arrow leave NaN to pyarrow's rules.
+    oracle.assert_rows(ask(stub, "SELECT c0, c1, c2, c3, c5, c6, c7, c8, c9, c10 FROM t", "key", "t"),
+                       oracle.json_rows(table.drop_columns(["k", "id", "c4"])))
+    for _ in range(80):
+        where = rng.choice([" AND ", " AND ", " OR "]).join(random_condition(rng, table) for _ in range(rng.randint(1, 2)))
+        order = f"c{rng.randrange(len(kinds))} {rng.choice(['ASC', 'DESC'])} NULLS LAST"
+        sql = f"SELECT id FROM t WHERE {where} ORDER BY {order}, id"
+        assert [(row["id"],) for row in ask(stub, sql, "key", "t")] == connection.sql(sql).fetchall(), sql
+
+
+def test_only_used_columns_and_matching_files_are_read(stub):
+    def stats(sql):
+        return call(stub, sql).stats
+
+    everything, one_column = stats("SELECT * FROM plays"), stats("SELECT max(skipped) FROM plays")
+    assert 0 < one_column.bytes < everything.bytes * 0.6
+    for where in ("date = '2025-06-02'", "ts >= '2025-06-06'", "date IN ('2025-06-02', 'never')"):
+        assert 0 < stats(f"SELECT * FROM plays WHERE {where}").bytes < everything.bytes / (plays.DAYS - 1)
+    assert stats("SELECT count(*) FROM plays").reads == 0
+
+
+def test_the_command_line_runs_it_over_keys_ranges_and_filters(module_rap, rows):
+    sql = "SELECT user_id, count(*) n FROM plays GROUP BY 1 ORDER BY 1"
+    want = duck(sql, plays=rows)
+    assert module_rap.rows("get", "plays", "bob", "ann", "--sql", "\ufeff" + sql + ";\r\n") == want[:2]
+    assert module_rap.rows("range", "plays", "--from", "b", "--to", "z", "--sql", sql) == want[1:]
+    narrowed = duck(sql.replace("GROUP", "WHERE track = 'track:3' AND ms > 9 GROUP"), plays=rows)
+    assert module_rap.rows("get", "plays", "--by", "track", "track:3", "--where", "ms > 9", "--sql", sql) == narrowed
+    assert "takes no limit" in module_rap.fails("get", "plays", "ann", "--limit", "5", "--sql", sql)
+
+
+def test_a_result_past_one_response_is_an_error_and_streams_whole(module_rap, stub, rows):
+    sql = "SELECT ts, track, tags, device FROM plays"
+    assert "does not fit" in refusal(stub, sql, "heavy")
+    request = pb.GetRequest(dataset="plays", key=pb.Key(text="heavy"), sql=sql, format=pb.FORMAT_JSON)
+    pages = list(stub.Stream(pb.StreamRequest(get=request)))
+    assert sum(page.row_count for page in pages) == len(plays.of_user(rows, "heavy"))
+
+
+def test_values_keep_their_types_or_are_refused(rap):
+    identifier = uuid.UUID(int=0xABCDEF)
+    columns = {
+        "k": [1, 1, 1],
+        "real": [1.5, math.nan, None],
+        "huge": pa.array([2**64 - 1, 0, 1], pa.uint64()),
+        "long": [Decimal("1234567890.123456789")] * 3,
+        "money": [Decimal("0.10"), Decimal("0.20"), None],
+        "id": pa.array([identifier.bytes] * 3, pa.uuid()),
+        "blob": [b"\0\xff", b"", None],
+        "day": [dt.date(2025, 6, 1)] * 3,
+        'odd "name"': ["a\0b"] * 3,
+    }
+    plays.index_table(rap, "my-data", pa.table(columns))
+    stub = services.LookupServiceStub(rap.serve().channel)
+
+    def select(what, where="1", run=ask):
+        return run(stub, f'SELECT {what} FROM "my-data" WHERE {where}', "1", "my-data")
+
+    kept = ["real", "money", "id", "blob", "day", 'odd "name"']
+    oracle.assert_rows(select('real, money, id, blob, day, "odd ""name"""'), oracle.json_rows(pa.table(columns).select(kept)))
+    assert select("count(*) n", f"id = '{str(identifier).upper()}' AND blob = x'00ff'") == [{"n": 1}]
+    assert select("max(real) m, count(real) n") == [{"m": "NaN", "n": 2}]
+    assert select("k, k") == [{"k": 1, "k:2": 1}] * 3
+    assert "NaN" in select("sum(real)", run=refusal)
+    assert "`huge` has a number with more digits" in select("huge", run=refusal)
+    assert "`long` has a number with more digits" in select("long", run=refusal)
+    assert "YYYY-MM-DD" in select("k", "day > '01/02/2025'", run=refusal)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "ATTACH 'stolen.db' AS other",
+        "VACUUM INTO 'stolen.db'",
+        "PRAGMA table_info(plays)",
+        "SELECT * FROM pragma_database_list",
+        "SELECT load_extension('missing')",
+        "SELECT fts3_tokenizer('simple')",
+        "SELECT * FROM dbstat",
+        "CREATE TEMP TABLE copy AS SELECT * FROM plays",
+        "DELETE FROM plays",
+        "UPDATE sqlite_master SET sql = ''",
+        "EXPLAIN SELECT 1",
+        "BEGIN",
+        "SELECT 1; SELECT 2",
+        "SELECT ?",
+        "-- nothing",
+    ],
+)
+def test_anything_but_one_select_is_refused(module_rap, stub, sql):
+    assert "SQL" in refusal(stub, sql)
+    assert not list(module_rap.folder.glob("stolen*"))
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ('SELECT "trak" FROM plays', "track"),
+        ("SELECT device.os FROM plays", "device ->> '$.os'"),
+        ("SELECT 1 FROM play", 'the table is "plays"'),
+        ("SELECT ms FROM plays WHERE ms > > 1", "the fault is at `> 1`"),
+        ("SELECT 1" + " " * 100_000, "the limit is 100000"),
+        ("SELECT length(zeroblob(17 << 20) || 'x')", "limit of 16"),
+        (f"SELECT 'a' LIKE '{'%a' * 129}'", "over 256 bytes"),
+        (f"{ENDLESS} SELECT zeroblob(1 << 20) FROM n", "memory limit"),
+        (f"{ENDLESS} SELECT i FROM n ORDER BY printf('%.1000000c', 'x') || i", "memory limit"),
+    ],
+    ids=range(9),
+)
+def test_errors_and_limits_name_their_cause(stub, sql, words):
+    assert words in refusal(stub, sql)
+
+
+def test_an_endless_query_meets_the_time_limit(stub):
+    assert "time limit" in refusal(stub, f"{ENDLESS} SELECT count(*) FROM n")
