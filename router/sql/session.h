@@ -100,9 +100,10 @@ bool rap_sql_is_timestamp(const rap_field *field, rap_bytes text);
 /* Reads a date or timestamp in any spelling. */
 bool rap_sql_parse_instant(rap_bytes text, rap_int128 *nanos);
 
-/* Puts RAP_SQL_LITERAL_MARK after each string that spells a date with a time. SQLite forgets a
- * column's collation in an expression, and this keeps `max(ts) > '2025-06-01 10:00'` right. */
-const char *rap_sql_mark_literals(rap_arena *arena, const char *sql);
+/* ---- marks.c ---- */
+
+/* Puts RAP_SQL_LITERAL_MARK after each string that spells a time, and each call that makes one. */
+RAP_MUST_USE rap_status rap_sql_mark_times(rap_arena *arena, const rap_field *schema, const char **sql);
 
 /* ---- result.c ---- */
 

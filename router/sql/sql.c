@@ -58,18 +58,10 @@ static rap_status check_use_of_nan(rap_sql_session *session, const char *text) {
     return rap_sql_check(session, code, NULL);
 }
 
-static bool has_instants(const rap_field *schema) {
-    for (size_t i = 0; i < schema->child_count; i++)
-        if (schema->children[i].kind == RAP_KIND_TIMESTAMP ||
-            schema->children[i].kind == RAP_KIND_DATE)
-            return true;
-    return false;
-}
-
 static rap_status run(rap_sql_session *session, rap_arena *arena, rap_column *out) {
     const char *text = session->query->sql;
     if (g_str_has_prefix(text, "\xef\xbb\xbf")) text += 3;
-    if (has_instants(session->schema)) text = rap_sql_mark_literals(session->arena, text);
+    RAP_TRY(rap_sql_mark_times(session->arena, session->schema, &text));
     RAP_TRY(rap_sql_connect(session));
     RAP_CLEANUP(finalize) sqlite3_stmt *statement = NULL;
     RAP_TRY(prepare(session, text, &statement));

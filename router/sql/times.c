@@ -68,12 +68,14 @@ static int compare_parsed(rap_sql_session *session, const rap_field *type, rap_b
     return rap_value_compare(type, a_value, b_value);
 }
 
+static bool are_spelled_alike(rap_bytes a, rap_bytes b) {
+    return a.size == b.size && is_regular(a) && is_regular(b) && (a.data[a.size - 1] == 'Z') == (b.data[b.size - 1] == 'Z');
+}
+
 static int compare_instants(void *session, int a_size, const void *a_data, int b_size,
                             const void *b_data) {
     rap_bytes a = rap_bytes_of(a_data, (size_t)a_size), b = rap_bytes_of(b_data, (size_t)b_size);
-    if (a.size == b.size && is_regular(a) && is_regular(b) &&
-        (a.data[a.size - 1] == 'Z') == (b.data[b.size - 1] == 'Z'))
-        return rap_bytes_compare(a, b);
+    if (are_spelled_alike(a, b)) return rap_bytes_compare(a, b);
     return compare_parsed(session, &instant_type, a, b);
 }
 
@@ -97,6 +99,7 @@ static bool is_from_a_time_column(const rap_sql_session *session, rap_bytes text
 static int compare_with_literal(void *session, int a_size, const void *a_data, int b_size,
                                 const void *b_data) {
     rap_bytes a = rap_bytes_of(a_data, (size_t)a_size), b = rap_bytes_of(b_data, (size_t)b_size);
+    if (are_spelled_alike(a, b)) return rap_bytes_compare(a, b);
     rap_int128 a_nanos, b_nanos;
     if ((is_from_a_time_column(session, a) || is_from_a_time_column(session, b) ||
          (a.size && strchr("+-", a.data[0])) || (b.size && strchr("+-", b.data[0]))) &&
@@ -112,34 +115,4 @@ int rap_sql_add_collations(rap_sql_session *session) {
                                     compare_clocks) ||
            sqlite3_create_collation(session->db, "rap_literal", SQLITE_UTF8, session,
                                     compare_with_literal);
-}
-
-static const char *past(const char *at, const char *ending) {
-    const char *found = strstr(at, ending);
-    return found ? found + strlen(ending) : at + strlen(at);
-}
-
-/* The end of the comment, string or quoted name at `at`, or else of its first character. */
-static const char *token_end(const char *at) {
-    if (at[0] == '-' && at[1] == '-') return past(at, "\n");
-    if (at[0] == '/' && at[1] == '*') return past(at + 2, "*/");
-    if (at[0] == '[') return past(at, "]");
-    if (!strchr("'\"`", at[0])) return at + 1;
-    const char quote[] = {at[0], '\0'};
-    while (*at == *quote) at = past(at + 1, quote);
-    return at;
-}
-
-const char *rap_sql_mark_literals(rap_arena *arena, const char *sql) {
-    RAP_BUFFER(marked);
-    for (const char *at = sql, *end; *at; at = end) {
-        end = token_end(at);
-        size_t size = (size_t)(end - at);
-        rap_buffer_put(&marked, at, size);
-        rap_int128 nanos;
-        if (*at == '\'' && size > DATE_LENGTH + 2 && end[-1] == '\'' &&
-            rap_sql_parse_instant(rap_bytes_of(at + 1, size - 2), &nanos))
-            rap_buffer_put_text(&marked, RAP_SQL_LITERAL_MARK);
-    }
-    return rap_arena_text(arena, rap_buffer_bytes(&marked));
 }

@@ -20,6 +20,8 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
 
 @pytest.fixture(scope="module")
 def rows(module_rap):
+    midnights = pa.array([dt.datetime(2025, 6, day) for day in (2, 3)], pa.timestamp("ms", "UTC"))
+    plays.index_table(module_rap, "midnights", pa.table({"k": [1, 1], "at": midnights, "text": ["2025-06-03T00:00:00.000Z"] * 2}))
     return plays.index(module_rap)
 
 
@@ -95,6 +97,24 @@ def test_answers_agree_with_duckdb(stub, rows, query):
         oracle.assert_rows(ask(stub, ours, user), duck(theirs, plays=plays.of_user(rows, user)))
 
 
+@pytest.mark.parametrize(
+    ("condition", "is_true"),
+    [
+        ("max(at) = '2025-06-03'", True),
+        ("max(at) > '2025-06-03'", False),
+        ("max(at) = date('2025-06-02', '+1 day')", True),
+        ("max(at) < datetime(max(at), '+1 hour')", True),
+        ("DateTime (min(at), '+1 day') /* ) */ = max(at)", True),
+        ("max(at) BETWEEN '2025-06-03T02:00+02:00' AND '2025-06-03 00:00'", True),
+        ("max(text > '2025-06-03' AND at <= '2025-06-03')", True),
+        ("max(text BETWEEN '2025-06-01' AND '2025-06-03' AND at IS NOT NULL)", False),
+        ("max(text IN ('x', '2025-06-03') AND at IS NOT NULL)", False),
+    ],
+)
+def test_times_compare_as_times_in_expressions_and_text_as_text(stub, condition, is_true):
+    assert ask(stub, f"SELECT {condition} AS '2025-06-03' FROM midnights", "1", "midnights") == [{"2025-06-03": is_true}]
+
+
 def test_a_join_sees_every_row_on_both_sides(stub, rows):
     sql = "SELECT count(*) n FROM plays a JOIN plays b USING (track) WHERE a.ts < b.ts AND a.ms > 50000"
     assert ask(stub, sql) == duck(sql, plays=plays.of_user(rows, "ann"))
@@ -147,7 +167,7 @@ def test_only_used_columns_and_matching_files_are_read(stub):
 
     everything, one_column = stats("SELECT * FROM plays"), stats("SELECT max(skipped) FROM plays")
     assert 0 < one_column.bytes < everything.bytes * 0.6
-    for where in ("date = '2025-06-02'", "ts >= '2025-06-06'", "date IN ('2025-06-02', 'never')"):
+    for where in ("date = '2025-06-02'", "ts >= '2025-06-06'", "date IN ('2025-06-02', 'never')", "date BETWEEN '2025-06-02' AND '2025-06-02'", "ts < date('2025-06-01', '+1 day')", "plays.date > date('2025-06-05')"):
         assert 0 < stats(f"SELECT * FROM plays WHERE {where}").bytes < everything.bytes / (plays.DAYS - 1)
     assert stats("SELECT count(*) FROM plays").reads == 0
 
@@ -230,6 +250,7 @@ def test_anything_but_one_select_is_refused(module_rap, stub, sql):
     [
         ('SELECT "trak" FROM plays', "track"),
         ("SELECT device.os FROM plays", "device ->> '$.os'"),
+        ("SELECT CAST(ts AS date) FROM plays", "write date(x)"),
         ("SELECT 1 FROM play", 'the table is "plays"'),
         ("SELECT ms FROM plays WHERE ms > > 1", "the fault is at `> 1`"),
         ("SELECT 1" + " " * 100_000, "the limit is 100000"),
@@ -238,11 +259,12 @@ def test_anything_but_one_select_is_refused(module_rap, stub, sql):
         (f"{ENDLESS} SELECT zeroblob(1 << 20) FROM n", "memory limit"),
         (f"{ENDLESS} SELECT i FROM n ORDER BY printf('%.1000000c', 'x') || i", "memory limit"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_errors_and_limits_name_their_cause(stub, sql, words):
     assert words in refusal(stub, sql)
 
 
+@pytest.mark.tooling  # It waits for SQLite, so once is enough.
 def test_an_endless_query_meets_the_time_limit(stub):
     assert "time limit" in refusal(stub, f"{ENDLESS} SELECT count(*) FROM n")
