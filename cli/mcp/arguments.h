@@ -25,10 +25,12 @@ typedef struct {
 } rap_mcp_request;
 
 /* Appends their JSON Schema. */
-void rap_mcp_arguments_put_schema(const rap_mcp_settings *settings, unsigned accepted, rap_buffer *out);
+void rap_mcp_arguments_put_schema(const rap_mcp_settings *settings, unsigned accepted,
+                                  rap_buffer *out);
 
 /* The request points into `arguments`, and reaches nothing that the settings hide. */
 RAP_MUST_USE rap_status rap_mcp_arguments_read(const rap_mcp_settings *settings, unsigned accepted,
-                                               json_object *arguments, rap_arena *arena, rap_mcp_request *out);
+                                               json_object *arguments, rap_arena *arena,
+                                               rap_mcp_request *out);
 
 bool rap_mcp_may_see(const rap_mcp_settings *settings, const char *dataset);

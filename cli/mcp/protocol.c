@@ -37,9 +37,11 @@ static void put_greeting(const rap_mcp_settings *settings, rap_buffer *out) {
     rap_json_put_string(out, rap_bytes_of_text(rap_mcp_instructions(settings)));
 }
 
-static void put_initialized(const rap_mcp_settings *settings, json_object *params, rap_buffer *out) {
+static void put_initialized(const rap_mcp_settings *settings, json_object *params,
+                            rap_buffer *out) {
     const char *revision = rap_document_text(params, "protocolVersion");
-    if (!revision || !g_strv_contains(handshake_revisions, revision)) revision = handshake_revisions[0];
+    if (!revision || !g_strv_contains(handshake_revisions, revision))
+        revision = handshake_revisions[0];
     rap_buffer_format(out, "\"protocolVersion\":\"%s\",\"serverInfo\":" SERVER_INFO ",", revision);
     put_greeting(settings, out);
 }
@@ -52,7 +54,8 @@ static void put_tool_result(const rap_mcp_settings *settings, const rap_mcp_tool
     if (status) {
         text.size = 0;
         rap_buffer_format(&text, "error: %.1000s", rap_status_message(status));
-        if (rap_status_hint(status)) rap_buffer_format(&text, "\nhint: %.1000s", rap_status_hint(status));
+        if (rap_status_hint(status))
+            rap_buffer_format(&text, "\nhint: %.1000s", rap_status_hint(status));
     }
     rap_buffer_put_text(out, "\"content\":[{\"type\":\"text\",\"text\":");
     rap_json_put_string(out, rap_buffer_bytes(&text));
@@ -67,7 +70,8 @@ static int put_result(const rap_mcp_settings *settings, const char *method, json
     if (strcmp(method, "initialize") == 0) {
         put_initialized(settings, params, out);
     } else if (strcmp(method, "server/discover") == 0) {
-        rap_buffer_put_text(out, "\"supportedVersions\":[\"" STATELESS_REVISION "\"]," UNCACHED ",");
+        rap_buffer_put_text(out,
+                            "\"supportedVersions\":[\"" STATELESS_REVISION "\"]," UNCACHED ",");
         put_greeting(settings, out);
     } else if (strcmp(method, "tools/list") == 0) {
         rap_buffer_put_text(out, UNCACHED ",\"tools\":");
@@ -101,11 +105,15 @@ static void put_outcome(const rap_mcp_settings *settings, const char *method, js
     RAP_BUFFER(result);
     int code = put_result(settings, method, params, &result);
     if (code) {
-        put_error(out, code, code == METHOD_NOT_FOUND ? "there is no such method" : "there is no such tool", NULL);
+        put_error(out, code,
+                  code == METHOD_NOT_FOUND ? "there is no such method" : "there is no such tool",
+                  NULL);
         return;
     }
     if (revision)
-        rap_buffer_format(&result, "%s\"resultType\":\"complete\",\"_meta\":{\"io.modelcontextprotocol/serverInfo\":" SERVER_INFO "}",
+        rap_buffer_format(&result,
+                          "%s\"resultType\":\"complete\",\"_meta\":{\"io.modelcontextprotocol/"
+                          "serverInfo\":" SERVER_INFO "}",
                           result.size ? "," : "");
     rap_buffer_format(out, "\"result\":{%s}", rap_buffer_text(&result));
 }
@@ -117,10 +125,13 @@ static void refuse(int code, const char *message, rap_buffer *out) {
 }
 
 /* Appends nothing for a notification, or for a response. */
-static void answer_message(const rap_mcp_settings *settings, json_object *message, rap_buffer *out) {
+static void answer_message(const rap_mcp_settings *settings, json_object *message,
+                           rap_buffer *out) {
     const char *method = rap_document_text(message, "method");
     json_object *id = rap_document_member(message, "id");
-    if (method ? !id : rap_document_member(message, "result") || rap_document_member(message, "error")) return;
+    if (method ? !id
+               : rap_document_member(message, "result") || rap_document_member(message, "error"))
+        return;
     if (!json_object_is_type(id, json_type_string) && !json_object_is_type(id, json_type_int)) {
         refuse(INVALID_REQUEST, "a request is an object whose id is a string or an integer", out);
         return;
@@ -151,7 +162,8 @@ static void answer_line(const rap_mcp_settings *settings, rap_bytes line, FILE *
     RAP_BUFFER(answer);
     json_object *message = NULL;
     rap_status status = line.size > RAP_MCP_MAX_MESSAGE_BYTES
-                            ? rap_fail(RAP_INVALID_ARGUMENT, "a message may have at most %d bytes", RAP_MCP_MAX_MESSAGE_BYTES)
+                            ? rap_fail(RAP_INVALID_ARGUMENT, "a message may have at most %d bytes",
+                                       RAP_MCP_MAX_MESSAGE_BYTES)
                             : rap_json_parse(&arena, line, &message);
     if (status)
         refuse(PARSE_ERROR, rap_status_message(status), &answer);

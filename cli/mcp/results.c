@@ -22,7 +22,8 @@ static void free_array(bounded_array *array) {
 #define BOUNDED_ARRAY(name) RAP_CLEANUP(free_array) bounded_array name = {0}
 
 static void add_next(const rap_mcp_settings *settings, bounded_array *array) {
-    array->is_full = array->count == settings->max_rows || array->text.size + array->next.size >= settings->max_bytes;
+    array->is_full = array->count == settings->max_rows ||
+                     array->text.size + array->next.size >= settings->max_bytes;
     if (array->is_full) return;
     if (array->count++) rap_buffer_put_u8(&array->text, ',');
     rap_buffer_put_bytes(&array->text, rap_buffer_bytes(&array->next));
@@ -42,15 +43,20 @@ static void put_names_member(rap_buffer *out, const char *name, rap_name_list na
 /* Starts a result. An item that is too long even alone is shown in part, and counts as passed. */
 static void put_array(const rap_mcp_settings *settings, const char *name, bounded_array *array,
                       bool is_truncated, rap_buffer *out) {
-    rap_buffer_format(out, "{\"truncated\":%s,\"%s\":[%s]", is_truncated ? "true" : "false", name, rap_buffer_text(&array->text));
+    rap_buffer_format(out, "{\"truncated\":%s,\"%s\":[%s]", is_truncated ? "true" : "false", name,
+                      rap_buffer_text(&array->text));
     if (!array->is_full || array->count) return;
     rap_buffer_put_text(out, ",\"start_of_oversized_item\":");
-    rap_json_put_string(out, rap_bytes_slice(rap_buffer_bytes(&array->next), 0, settings->max_bytes / 2));
+    rap_json_put_string(
+        out, rap_bytes_slice(rap_buffer_bytes(&array->next), 0, settings->max_bytes / 2));
 }
 
-static void put_listing(const rap_mcp_call *call, const char *name, bounded_array *array, rap_buffer *out) {
+static void put_listing(const rap_mcp_call *call, const char *name, bounded_array *array,
+                        rap_buffer *out) {
     put_array(call->settings, name, array, array->is_full, out);
-    if (array->is_full) rap_buffer_format(out, ",\"next_offset\":%" PRIu64, call->request.offset + RAP_MAX(array->count, 1));
+    if (array->is_full)
+        rap_buffer_format(out, ",\"next_offset\":%" PRIu64,
+                          call->request.offset + RAP_MAX(array->count, 1));
 }
 
 rap_status rap_mcp_list_datasets(rap_mcp_call *call, rap_buffer *out) {
@@ -59,7 +65,8 @@ rap_status rap_mcp_list_datasets(rap_mcp_call *call, rap_buffer *out) {
     RAP_TRY(client->list(client, &call->context, call->arena, &names));
     BOUNDED_ARRAY(array);
     for (size_t i = 0, seen = 0; i < names.count && !array.is_full; i++) {
-        if (!rap_mcp_may_see(call->settings, names.items[i]) || seen++ < call->request.offset) continue;
+        if (!rap_mcp_may_see(call->settings, names.items[i]) || seen++ < call->request.offset)
+            continue;
         rap_json_put_string(&array.next, rap_bytes_of_text(names.items[i]));
         add_next(call->settings, &array);
     }
@@ -72,9 +79,11 @@ rap_status rap_mcp_describe_dataset(rap_mcp_call *call, rap_buffer *out) {
     rap_mcp_settings settings = *call->settings;
     settings.max_rows = SIZE_MAX;
     rap_description dataset;
-    RAP_TRY(settings.client->describe(settings.client, &call->context, call->request.query.dataset, call->arena, &dataset));
+    RAP_TRY(settings.client->describe(settings.client, &call->context, call->request.query.dataset,
+                                      call->arena, &dataset));
     BOUNDED_ARRAY(columns);
-    for (size_t i = call->request.offset; i < dataset.schema->child_count && !columns.is_full; i++) {
+    for (size_t i = call->request.offset; i < dataset.schema->child_count && !columns.is_full;
+         i++) {
         const rap_field *field = &dataset.schema->children[i];
         rap_buffer_put_text(&columns.next, "{\"name\":");
         rap_json_put_string(&columns.next, rap_bytes_of_text(field->name));
@@ -120,16 +129,19 @@ static rap_status gather_rows(rap_mcp_call *call, bounded_array *rows, outcome *
             add_next(call->settings, rows);
         }
     }
-    if (page.has_more && page.rows.length) out->next_cursor = lookup->cursor(lookup, page.rows.length, call->arena);
+    if (page.has_more && page.rows.length)
+        out->next_cursor = lookup->cursor(lookup, page.rows.length, call->arena);
     return RAP_OK;
 }
 
-static void put_rows(const rap_mcp_call *call, bounded_array *rows, const outcome *found, const char *advice, rap_buffer *out) {
+static void put_rows(const rap_mcp_call *call, bounded_array *rows, const outcome *found,
+                     const char *advice, rap_buffer *out) {
     put_array(call->settings, "rows", rows, rows->is_full || found->next_cursor, out);
     if (rows->is_full || found->next_cursor) put_text_member(out, "note", advice);
     if (found->next_cursor) put_text_member(out, "next_cursor", found->next_cursor);
     if (found->has_total) rap_buffer_format(out, ",\"total_rows\":%" PRIu64, found->total_rows);
-    rap_buffer_format(out, ",\"row_count\":%zu,\"version\":%" PRIu64 "}", rows->count, found->version);
+    rap_buffer_format(out, ",\"row_count\":%zu,\"version\":%" PRIu64 "}", rows->count,
+                      found->version);
 }
 
 /* A server gives a cursor only after a lookup's last row, so a lookup that overflows is repeated
@@ -145,11 +157,13 @@ rap_status rap_mcp_get_rows(rap_mcp_call *call, rap_buffer *out) {
             query->limit = RAP_MAX(rows.count, 1);
             continue;
         }
-        put_rows(call, &rows, &found,
-                 rows.is_full ? "The next row was cut, because it is too long to return. Ask for fewer columns."
-                              : "The result was cut, and more rows may follow. Pass next_cursor as `cursor` for "
-                                "them, or use aggregate or run_sql, which see every row.",
-                 out);
+        put_rows(
+            call, &rows, &found,
+            rows.is_full
+                ? "The next row was cut, because it is too long to return. Ask for fewer columns."
+                : "The result was cut, and more rows may follow. Pass next_cursor as `cursor` for "
+                  "them, or use aggregate or run_sql, which see every row.",
+            out);
         return RAP_OK;
     }
 }
@@ -166,9 +180,15 @@ static rap_status put_whole_result(rap_mcp_call *call, const char *advice, rap_b
 
 rap_status rap_mcp_aggregate(rap_mcp_call *call, rap_buffer *out) {
     call->request.query.kind = RAP_QUERY_AGGREGATE;
-    return put_whole_result(call, "The result was cut, because it is too long. In place of count_by, use run_sql with GROUP BY, ORDER BY and LIMIT.", out);
+    return put_whole_result(call,
+                            "The result was cut, because it is too long. In place of count_by, use "
+                            "run_sql with GROUP BY, ORDER BY and LIMIT.",
+                            out);
 }
 
 rap_status rap_mcp_run_sql(rap_mcp_call *call, rap_buffer *out) {
-    return put_whole_result(call, "The query saw every row, but its result was cut. Select less, or page with LIMIT and OFFSET.", out);
+    return put_whole_result(call,
+                            "The query saw every row, but its result was cut. Select less, or page "
+                            "with LIMIT and OFFSET.",
+                            out);
 }

@@ -26,5 +26,6 @@ void rap_mcp_tools_put(const rap_mcp_settings *settings, rap_buffer *out);
 const rap_mcp_tool *rap_mcp_tool_find(const char *name);
 
 /* Fills the empty `out` with a JSON object. */
-RAP_MUST_USE rap_status rap_mcp_tool_call(const rap_mcp_settings *settings, const rap_mcp_tool *tool,
-                                          json_object *arguments, rap_buffer *out);
+RAP_MUST_USE rap_status rap_mcp_tool_call(const rap_mcp_settings *settings,
+                                          const rap_mcp_tool *tool, json_object *arguments,
+                                          rap_buffer *out);

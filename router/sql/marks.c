@@ -52,15 +52,19 @@ static const char *token_end(const char *at) {
 }
 
 static bool is(rap_bytes token, const char *word) {
-    return token.size == strlen(word) && g_ascii_strncasecmp((const char *)token.data, word, token.size) == 0;
+    return token.size == strlen(word) &&
+           g_ascii_strncasecmp((const char *)token.data, word, token.size) == 0;
 }
 
 static rap_bytes unquoted(rap_bytes token) {
-    return token.size > 1 && strchr("'\"`[", token.data[0]) ? rap_bytes_slice(token, 1, token.size - 2) : token;
+    return token.size > 1 && strchr("'\"`[", token.data[0])
+               ? rap_bytes_slice(token, 1, token.size - 2)
+               : token;
 }
 
 static bool names_text_column(const marker *self, rap_bytes token) {
-    const rap_field *field = rap_field_child(self->schema, rap_arena_text(self->arena, unquoted(token)));
+    const rap_field *field =
+        rap_field_child(self->schema, rap_arena_text(self->arena, unquoted(token)));
     return field && field->kind == RAP_KIND_TEXT;
 }
 
@@ -68,7 +72,9 @@ static bool names_text_column(const marker *self, rap_bytes token) {
 static void note_subject(marker *self, rap_bytes token) {
     bool ends_between = self->is_in_between && is(token, "AND");
     self->is_in_between = is(token, "BETWEEN") || (self->is_in_between && !ends_between);
-    if (ends_between || strchr("'=!<>(,", token.data[0]) || is(token, "BETWEEN") || is(token, "IN") || is(token, "NOT")) return;
+    if (ends_between || strchr("'=!<>(,", token.data[0]) || is(token, "BETWEEN") ||
+        is(token, "IN") || is(token, "NOT"))
+        return;
     self->follows_text_column = names_text_column(self, token);
 }
 
@@ -81,21 +87,27 @@ static void mark(marker *self) {
 }
 
 static rap_status close_bracket(marker *self) {
-    bracket kind = self->brackets.count ? self->brackets.items[--self->brackets.count] : PLAIN_BRACKET;
+    bracket kind =
+        self->brackets.count ? self->brackets.items[--self->brackets.count] : PLAIN_BRACKET;
     if (kind == TIME_CALL) mark(self);
     rap_bytes type = self->last;
     if (kind != CAST_CALL || !is(self->before_last, "AS") ||
-        !(is_time_function(type) || is(type, "time") || is(type, "timestamp") || is(type, "timestamptz")))
+        !(is_time_function(type) || is(type, "time") || is(type, "timestamp") ||
+          is(type, "timestamptz")))
         return RAP_OK;
     return rap_status_with_hint(
-        rap_fail(RAP_INVALID_ARGUMENT, "in the SQL: SQLite has no type %.*s, and would cast to a number", RAP_BYTES_ARGS(type)),
+        rap_fail(RAP_INVALID_ARGUMENT,
+                 "in the SQL: SQLite has no type %.*s, and would cast to a number",
+                 RAP_BYTES_ARGS(type)),
         "write date(x), time(x) or datetime(x)");
 }
 
 static rap_status take_token(marker *self, rap_bytes token, const char *rest) {
     if (is(token, "(")) {
         bool makes_time = is_time_function(self->last) && !self->follows_text_column;
-        *RAP_PUSH(self->arena, &self->brackets) = makes_time ? TIME_CALL : is(self->last, "CAST") ? CAST_CALL : PLAIN_BRACKET;
+        *RAP_PUSH(self->arena, &self->brackets) = makes_time               ? TIME_CALL
+                                                  : is(self->last, "CAST") ? CAST_CALL
+                                                                           : PLAIN_BRACKET;
     } else if (is(token, ")")) {
         RAP_TRY(close_bracket(self));
     } else if (token.data[0] == '\'' && !self->follows_text_column && !is(self->last, "AS") &&

@@ -103,7 +103,8 @@ bool rap_sql_parse_instant(rap_bytes text, rap_int128 *nanos);
 /* ---- marks.c ---- */
 
 /* Puts RAP_SQL_LITERAL_MARK after each string that spells a time, and each call that makes one. */
-RAP_MUST_USE rap_status rap_sql_mark_times(rap_arena *arena, const rap_field *schema, const char **sql);
+RAP_MUST_USE rap_status rap_sql_mark_times(rap_arena *arena, const rap_field *schema,
+                                           const char **sql);
 
 /* ---- result.c ---- */
 

@@ -69,7 +69,8 @@ static int compare_parsed(rap_sql_session *session, const rap_field *type, rap_b
 }
 
 static bool are_spelled_alike(rap_bytes a, rap_bytes b) {
-    return a.size == b.size && is_regular(a) && is_regular(b) && (a.data[a.size - 1] == 'Z') == (b.data[b.size - 1] == 'Z');
+    return a.size == b.size && is_regular(a) && is_regular(b) &&
+           (a.data[a.size - 1] == 'Z') == (b.data[b.size - 1] == 'Z');
 }
 
 static int compare_instants(void *session, int a_size, const void *a_data, int b_size,

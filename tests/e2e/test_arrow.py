@@ -76,7 +76,9 @@ def test_random_files_equal_pyarrows_reading(rap, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_polars_and_duckdb_see_what_they_see_in_pyarrows_table(rap, seed):
     rng = random.Random(seed)
-    scalars = [kind for kind in random_data.SCALARS if kind not in (pa.float16(), pa.decimal256(60, 5), pa.uuid())]
+    scalars = [
+        kind for kind in random_data.SCALARS if kind not in (pa.float16(), pa.decimal256(60, 5), pa.uuid())
+    ]
     table = random_data.random_table(rng, random_data.random_schema(rng, 10, 2, scalars), 60)
     file = rap.folder / "random.parquet"
     pq.write_table(table, file, store_schema=False)
@@ -87,7 +89,9 @@ def test_polars_and_duckdb_see_what_they_see_in_pyarrows_table(rap, seed):
 
 def test_int96_beyond_nanoseconds_comes_in_microseconds(rap):
     table = pa.table({"at": pa.array([dt.datetime(9999, 12, 31), dt.datetime(2025, 6, 1), None])})
-    pq.write_table(table, rap.folder / "spark.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    pq.write_table(
+        table, rap.folder / "spark.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
     assert_equal(cat(rap, "spark.parquet"), table)
 
 

@@ -42,8 +42,8 @@ def test_a_ticket_gives_all_rows_and_always_the_schema(client, rows, user):
 
 def test_a_ticket_takes_the_options_of_a_request(client, rows):
     condition = {"column": "ms", "op": "OPERATOR_GREATER", "values": [{"integer": "100000"}]}
-    options = {"columns": ["track", "ts"], "filter": {"conditions": [condition]}, "descending": True}
-    want = plays.of_user(rows, "ann").filter(pc.field("ms") > 100000).select(["track", "ts"])
+    options = {"columns": ["track_uri", "ts"], "filter": {"conditions": [condition]}, "descending": True}
+    want = plays.of_user(rows, "ann").filter(pc.field("ms") > 100000).select(["track_uri", "ts"])
     assert fetch(client, ticket(key={"text": "ann"}, limit=5, **options)).equals(want[::-1][:5])
 
 
@@ -114,7 +114,10 @@ def test_tls_and_tokens_guard_every_call(module_rap, rows):
             fetch(client, own)
         with pytest.raises(flight.FlightUnauthorizedError):
             fetch(client, other, bearer)
-        for descriptor in (flight.FlightDescriptor.for_path("numbers"), flight.FlightDescriptor.for_command(other)):
+        for descriptor in (
+            flight.FlightDescriptor.for_path("numbers"),
+            flight.FlightDescriptor.for_command(other),
+        ):
             for call in (client.get_schema, client.get_flight_info):
                 with pytest.raises(flight.FlightUnauthorizedError):
                     call(descriptor, bearer)

@@ -71,18 +71,24 @@ def test_an_agent_finds_its_way_to_an_answer(module_rap, rows, source, mode):
 
         described = await agent.call("describe_dataset", dataset="plays")
         assert [column["name"] for column in described["columns"]] == rows.column_names
-        assert (described["key_columns"], described["by_columns"]) == (["user_id"], ["track"])
+        assert (described["key_columns"], described["by_columns"]) == (["user_id"], ["track_uri"])
 
         where = {"dataset": "plays", "key": "ann", "where": ["ts >= 2025-06-02", "date < 2025-06-03"]}
         day = ann.filter(pc.field("date") == "2025-06-02")
         got = await agent.call("get_rows", **where, descending=True)
         assert (got["rows"], got["truncated"]) == (oracle.json_rows(day)[::-1], False)
         totals = await agent.call("aggregate", **where, aggregates=["count()", "sum(ms)"])
-        assert totals["rows"] == [{"user_id": "ann", "count()": len(day), "sum(ms)": pc.sum(day["ms"]).as_py()}]
-        counted = await agent.call("run_sql", dataset="plays", key="heavy", sql="SELECT count(*) n FROM plays")
+        assert totals["rows"] == [
+            {"user_id": "ann", "count()": len(day), "sum(ms)": pc.sum(day["ms"]).as_py()}
+        ]
+        counted = await agent.call(
+            "run_sql", dataset="plays", key="heavy", sql="SELECT count(*) n FROM plays"
+        )
         assert counted["rows"] == [{"n": len(plays.of_user(rows, "heavy"))}]
-        by_track = await agent.call("aggregate", dataset="plays", by="track", key="track:9", aggregates="count()")
-        assert by_track["rows"][0]["count()"] == len(rows.filter(pc.field("track") == "track:9"))
+        by_track = await agent.call(
+            "aggregate", dataset="plays", by="track_uri", key="track:9", aggregates="count()"
+        )
+        assert by_track["rows"][0]["count()"] == len(rows.filter(pc.field("track_uri") == "track:9"))
 
 
 def test_results_are_bounded_and_paging_loses_nothing(module_rap, rows, source):
@@ -107,7 +113,11 @@ def test_results_are_bounded_and_paging_loses_nothing(module_rap, rows, source):
         first = await agent.call("get_rows", **note)
         second = await agent.call("get_rows", **note, cursor=first["next_cursor"])
         third = await agent.call("get_rows", **note, cursor=second["next_cursor"])
-        assert [page["rows"] for page in (first, second, third)] == [[{"text": "before"}], [], [{"text": "after"}]]
+        assert [page["rows"] for page in (first, second, third)] == [
+            [{"text": "before"}],
+            [],
+            [{"text": "after"}],
+        ]
         assert second["truncated"] and second["start_of_oversized_item"].startswith('{"text":"éé')
 
 
@@ -119,7 +129,9 @@ def test_a_long_listing_goes_on_at_an_offset(rap):
     async def _(agent):
         pages = [await agent.call("describe_dataset", dataset="wide")]
         while pages[-1]["truncated"]:
-            pages.append(await agent.call("describe_dataset", dataset="wide", offset=pages[-1]["next_offset"]))
+            pages.append(
+                await agent.call("describe_dataset", dataset="wide", offset=pages[-1]["next_offset"])
+            )
         assert len(pages) > 1
         assert [column["name"] for page in pages for column in page["columns"]] == names
 
@@ -140,9 +152,13 @@ def test_a_confined_agent_sees_one_users_rows_in_every_tool(module_rap, rows, so
         assert (await agent.call("run_sql", sql=everyone))["rows"] == [{"user_id": "bob"}]
         assert (await agent.call("get_rows", where=["user_id = ann"]))["rows"] == []
 
-        for tool, rest in {"get_rows": {}, "aggregate": {}, "run_sql": {"sql": "SELECT * FROM plays"}}.items():
+        for tool, rest in {
+            "get_rows": {},
+            "aggregate": {},
+            "run_sql": {"sql": "SELECT * FROM plays"},
+        }.items():
             assert "one fixed key" in await agent.error(tool, key="ann", **rest)
-            assert "one fixed key" in await agent.error(tool, by="track", **rest)
+            assert "one fixed key" in await agent.error(tool, by="track_uri", **rest)
             assert "no argument `keys`" in await agent.error(tool, keys=["ann"], **rest)
             assert "do not offer" in await agent.error(tool, dataset="notes", **rest)
         assert "do not offer" in await agent.error("describe_dataset", dataset="notes")
@@ -162,7 +178,7 @@ def test_a_mistake_gets_words_that_correct_it(module_rap, rows):
         ann = {"dataset": "plays", "key": "ann"}
         assert "`key` is missing" in await agent.error("get_rows", dataset="plays")
         assert "where" in await agent.error("get_rows", **ann, filter="ms > 5")
-        assert "track" in await agent.error("get_rows", **ann, columns=["trak"])
+        assert "track_uri" in await agent.error("get_rows", **ann, columns=["trak_uri"])
         assert "YYYY-MM-DD" in await agent.error("get_rows", **ann, where=["ts > 01/02/2025"])
         assert "`limit`" in await agent.error("get_rows", **ann, limit=-1)
         assert "`where`: expected a string" in await agent.error("get_rows", **ann, where={"ms": 5})

@@ -21,7 +21,11 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
 @pytest.fixture(scope="module")
 def rows(module_rap):
     midnights = pa.array([dt.datetime(2025, 6, day) for day in (2, 3)], pa.timestamp("ms", "UTC"))
-    plays.index_table(module_rap, "midnights", pa.table({"k": [1, 1], "at": midnights, "text": ["2025-06-03T00:00:00.000Z"] * 2}))
+    plays.index_table(
+        module_rap,
+        "midnights",
+        pa.table({"k": [1, 1], "at": midnights, "text": ["2025-06-03T00:00:00.000Z"] * 2}),
+    )
     return plays.index(module_rap)
 
 
@@ -31,7 +35,9 @@ def stub(module_rap, rows):
 
 
 def call(stub, sql, key="ann", dataset="plays", **fields):
-    return stub.Get(pb.GetRequest(dataset=dataset, key=pb.Key(text=key), sql=sql, format=pb.FORMAT_JSON, **fields))
+    return stub.Get(
+        pb.GetRequest(dataset=dataset, key=pb.Key(text=key), sql=sql, format=pb.FORMAT_JSON, **fields)
+    )
 
 
 def ask(stub, sql, *args, **fields):
@@ -54,18 +60,18 @@ def duck(sql, **tables):
 
 # One query for both engines, or ours and then DuckDB's.
 QUERIES = [
-    "SELECT track, count(*) n FROM plays GROUP BY 1 ORDER BY n DESC, track LIMIT 5",
+    "SELECT track_uri, count(*) n FROM plays GROUP BY 1 ORDER BY n DESC, track_uri LIMIT 5",
     "SELECT count(*) a, count(ms) b, CAST(sum(ms) AS BIGINT) c, min(ts) d, max(ts) e FROM plays",
     "SELECT ts, price, skipped, date FROM plays ORDER BY ts DESC LIMIT 7 OFFSET 2",
     "SELECT count(*) n FROM plays WHERE ts >= '2025-06-02' AND ts < '2025-06-03 12:30:00'",
     "SELECT count(*) n FROM plays WHERE ts BETWEEN '2025-06-02T01:00:00+02:00' AND '2025-06-04T00:00:00.5Z'",
     "SELECT date, count(*) n FROM plays GROUP BY 1 HAVING max(ts) > '2025-06-03 01:00:00' ORDER BY 1",
     "SELECT count(*) n FROM plays WHERE ms IS NULL OR (skipped AND price > 4.5)",
-    "SELECT count(*) n FROM plays WHERE ms != 7 AND track IN ('track:1', 'track:2') AND skipped = false",
-    "SELECT count(*) n FROM plays WHERE ms > 1000.5 AND price <= 2.50 AND track LIKE '%:1_'",
+    "SELECT count(*) n FROM plays WHERE ms != 7 AND track_uri IN ('track:1', 'track:2') AND skipped = false",
+    "SELECT count(*) n FROM plays WHERE ms > 1000.5 AND price <= 2.50 AND track_uri LIKE '%:1_'",
     "SELECT count(*) n FROM plays WHERE ms > (SELECT avg(ms) FROM plays WHERE date = '2025-06-02')",
-    "SELECT count(*) n FROM (SELECT track, lag(track) OVER (ORDER BY ts) AS prior FROM plays) WHERE track = prior",
-    "SELECT DISTINCT replace(ltrim(track, 'tr'), 'ck', 'é') t, instr(track, ':1') i FROM plays ORDER BY 1",
+    "SELECT count(*) n FROM (SELECT track_uri, lag(track_uri) OVER (ORDER BY ts) AS prior FROM plays) WHERE track_uri = prior",
+    "SELECT DISTINCT replace(ltrim(track_uri, 'tr'), 'ck', 'é') t, instr(track_uri, ':1') i FROM plays ORDER BY 1",
     "SELECT count(*) n FROM plays WHERE date = '2025-06-01' UNION ALL SELECT count(*) FROM plays WHERE ms < 9000",
     (
         "SELECT date(ts) d, strftime('%H', ts) h, count(*) n FROM plays GROUP BY 1, 2 ORDER BY 1, 2",
@@ -112,11 +118,13 @@ def test_answers_agree_with_duckdb(stub, rows, query):
     ],
 )
 def test_times_compare_as_times_in_expressions_and_text_as_text(stub, condition, is_true):
-    assert ask(stub, f"SELECT {condition} AS '2025-06-03' FROM midnights", "1", "midnights") == [{"2025-06-03": is_true}]
+    assert ask(stub, f"SELECT {condition} AS '2025-06-03' FROM midnights", "1", "midnights") == [
+        {"2025-06-03": is_true}
+    ]
 
 
 def test_a_join_sees_every_row_on_both_sides(stub, rows):
-    sql = "SELECT count(*) n FROM plays a JOIN plays b USING (track) WHERE a.ts < b.ts AND a.ms > 50000"
+    sql = "SELECT count(*) n FROM plays a JOIN plays b USING (track_uri) WHERE a.ts < b.ts AND a.ms > 50000"
     assert ask(stub, sql) == duck(sql, plays=plays.of_user(rows, "ann"))
 
 
@@ -128,8 +136,12 @@ def sql_literal(kind, value):
 
 def random_condition(rng, table):
     field = rng.choice(list(table.schema)[2:])
-    values = [v for v in oracle.json_values(table[field.name]) if v not in (None, "NaN", "Infinity", "-Infinity")]
-    literals = [sql_literal(field.type, v) for v in rng.sample(values, min(3, len(values))) if "\0" not in str(v)]
+    values = [
+        v for v in oracle.json_values(table[field.name]) if v not in (None, "NaN", "Infinity", "-Infinity")
+    ]
+    literals = [
+        sql_literal(field.type, v) for v in rng.sample(values, min(3, len(values))) if "\0" not in str(v)
+    ]
     if pa.types.is_floating(field.type):
         literals = [text if "e" in text else f"{text}e0" for text in literals]  # Not a decimal to DuckDB.
     if not literals or rng.random() < 0.1:
@@ -152,10 +164,14 @@ def test_random_conditions_and_orders_agree_with_duckdb(rap, seed):
     connection.execute("SET TimeZone = 'UTC'")
     connection.register("source", table)
     connection.execute("CREATE TABLE t AS FROM source")  # Scans of Arrow leave NaN to pyarrow's rules.
-    oracle.assert_rows(ask(stub, "SELECT c0, c1, c2, c3, c5, c6, c7, c8, c9, c10 FROM t", "key", "t"),
-                       oracle.json_rows(table.drop_columns(["k", "id", "c4"])))
+    oracle.assert_rows(
+        ask(stub, "SELECT c0, c1, c2, c3, c5, c6, c7, c8, c9, c10 FROM t", "key", "t"),
+        oracle.json_rows(table.drop_columns(["k", "id", "c4"])),
+    )
     for _ in range(80):
-        where = rng.choice([" AND ", " AND ", " OR "]).join(random_condition(rng, table) for _ in range(rng.randint(1, 2)))
+        where = rng.choice([" AND ", " AND ", " OR "]).join(
+            random_condition(rng, table) for _ in range(rng.randint(1, 2))
+        )
         order = f"c{rng.randrange(len(kinds))} {rng.choice(['ASC', 'DESC'])} NULLS LAST"
         sql = f"SELECT id FROM t WHERE {where} ORDER BY {order}, id"
         assert [(row["id"],) for row in ask(stub, sql, "key", "t")] == connection.sql(sql).fetchall(), sql
@@ -167,7 +183,14 @@ def test_only_used_columns_and_matching_files_are_read(stub):
 
     everything, one_column = stats("SELECT * FROM plays"), stats("SELECT max(skipped) FROM plays")
     assert 0 < one_column.bytes < everything.bytes * 0.6
-    for where in ("date = '2025-06-02'", "ts >= '2025-06-06'", "date IN ('2025-06-02', 'never')", "date BETWEEN '2025-06-02' AND '2025-06-02'", "ts < date('2025-06-01', '+1 day')", "plays.date > date('2025-06-05')"):
+    for where in (
+        "date = '2025-06-02'",
+        "ts >= '2025-06-06'",
+        "date IN ('2025-06-02', 'never')",
+        "date BETWEEN '2025-06-02' AND '2025-06-02'",
+        "ts < date('2025-06-01', '+1 day')",
+        "plays.date > date('2025-06-05')",
+    ):
         assert 0 < stats(f"SELECT * FROM plays WHERE {where}").bytes < everything.bytes / (plays.DAYS - 1)
     assert stats("SELECT count(*) FROM plays").reads == 0
 
@@ -177,13 +200,16 @@ def test_the_command_line_runs_it_over_keys_ranges_and_filters(module_rap, rows)
     want = duck(sql, plays=rows)
     assert module_rap.rows("get", "plays", "bob", "ann", "--sql", "\ufeff" + sql + ";\r\n") == want[:2]
     assert module_rap.rows("range", "plays", "--from", "b", "--to", "z", "--sql", sql) == want[1:]
-    narrowed = duck(sql.replace("GROUP", "WHERE track = 'track:3' AND ms > 9 GROUP"), plays=rows)
-    assert module_rap.rows("get", "plays", "--by", "track", "track:3", "--where", "ms > 9", "--sql", sql) == narrowed
+    narrowed = duck(sql.replace("GROUP", "WHERE track_uri = 'track:3' AND ms > 9 GROUP"), plays=rows)
+    assert (
+        module_rap.rows("get", "plays", "--by", "track_uri", "track:3", "--where", "ms > 9", "--sql", sql)
+        == narrowed
+    )
     assert "takes no limit" in module_rap.fails("get", "plays", "ann", "--limit", "5", "--sql", sql)
 
 
 def test_a_result_past_one_response_is_an_error_and_streams_whole(module_rap, stub, rows):
-    sql = "SELECT ts, track, tags, device FROM plays"
+    sql = "SELECT ts, track_uri, tags, device FROM plays"
     assert "does not fit" in refusal(stub, sql, "heavy")
     request = pb.GetRequest(dataset="plays", key=pb.Key(text="heavy"), sql=sql, format=pb.FORMAT_JSON)
     pages = list(stub.Stream(pb.StreamRequest(get=request)))
@@ -210,7 +236,9 @@ def test_values_keep_their_types_or_are_refused(rap):
         return run(stub, f'SELECT {what} FROM "my-data" WHERE {where}', "1", "my-data")
 
     kept = ["real", "money", "id", "blob", "day", 'odd "name"']
-    oracle.assert_rows(select('real, money, id, blob, day, "odd ""name"""'), oracle.json_rows(pa.table(columns).select(kept)))
+    oracle.assert_rows(
+        select('real, money, id, blob, day, "odd ""name"""'), oracle.json_rows(pa.table(columns).select(kept))
+    )
     assert select("count(*) n", f"id = '{str(identifier).upper()}' AND blob = x'00ff'") == [{"n": 1}]
     assert select("max(real) m, count(real) n") == [{"m": "NaN", "n": 2}]
     assert select("k, k") == [{"k": 1, "k:2": 1}] * 3
@@ -248,7 +276,7 @@ def test_anything_but_one_select_is_refused(module_rap, stub, sql):
 @pytest.mark.parametrize(
     ("sql", "words"),
     [
-        ('SELECT "trak" FROM plays', "track"),
+        ('SELECT "trak_uri" FROM plays', "track_uri"),
         ("SELECT device.os FROM plays", "device ->> '$.os'"),
         ("SELECT CAST(ts AS date) FROM plays", "write date(x)"),
         ("SELECT 1 FROM play", 'the table is "plays"'),

@@ -26,7 +26,7 @@ def _day(rng, day):
         {
             "user_id": users,
             "ts": pa.array(ticks, pa.timestamp("ms", "UTC")),
-            "track": column(lambda: f"track:{int(rng.paretovariate(0.7)) % 50}"),
+            "track_uri": column(lambda: f"track:{int(rng.paretovariate(0.7)) % 50}"),
             "ms": column(lambda: rng.randrange(300_000) if rng.random() < 0.9 else None, pa.int32()),
             "skipped": column(lambda: rng.random() < 0.3),
             "price": column(lambda: Decimal(rng.randrange(1000)) / 100, pa.decimal128(9, 2)),
@@ -46,7 +46,7 @@ def index(rap, name="plays"):
         pq.write_table(_day(rng, day), file)
         table = pq.ParquetFile(file).read()
         days.append(table.append_column("date", pa.array([date] * len(table))))
-    options = ["--key", "user_id", "--order-by", "ts", "--by", "track", "--aggregate", "sum(ms)"]
+    options = ["--key", "user_id", "--order-by", "ts", "--by", "track_uri", "--aggregate", "sum(ms)"]
     rap("index", name, rap.folder / name, *options)
     return pa.concat_tables(days)
 
