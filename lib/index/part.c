@@ -81,8 +81,7 @@ rap_status rap_part_write_root(rap_part_writer *writer, rap_bytes plain, rap_par
 
 static rap_status as_damage(rap_status status, const rap_part_file *file) {
     status = rap_status_prefix(status, "%s is damaged", file->url);
-    return rap_status_with_hint(status,
-                                "restore the file, or `rap drop` the dataset and index it again");
+    return rap_status_with_hint(status, "restore the file, or run `rap index DATASET --rebuild`");
 }
 
 rap_status rap_part_fail_malformed(const rap_part_file *file, const char *what) {

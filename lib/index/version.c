@@ -51,6 +51,15 @@ size_t rap_version_find_secondary(const rap_version *version, const char *column
     return 0;
 }
 
+uint64_t rap_version_index_size(const rap_version *version) {
+    uint64_t size = 0;
+    for (size_t list = 0; list <= version->index_count; list++) {
+        rap_parts parts = rap_version_part_list(version, list);
+        for (size_t i = 0; i < parts.count; i++) size += parts.items[i].size;
+    }
+    return size;
+}
+
 uint64_t rap_version_find_job(const rap_version *version, const char *job) {
     for (size_t i = 0; i < version->job_count; i++)
         if (strcmp(version->jobs[i].id, job) == 0) return version->jobs[i].version;

@@ -106,6 +106,9 @@ static inline rap_parts rap_version_part_list(const rap_version *version, size_t
     return list ? version->indexes[list - 1] : version->file_tables;
 }
 
+/* The bytes of all its parts. */
+uint64_t rap_version_index_size(const rap_version *version);
+
 /* The version that committed a recent job, or 0. */
 uint64_t rap_version_find_job(const rap_version *version, const char *job);
 

@@ -1,0 +1,39 @@
+#include "cli/command.h"
+#include "lib/index/upkeep.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
+    const char *name = rap_arguments_operand(arguments, 0);
+    rap_catalog catalog;
+    rap_upkeep_report report;
+    RAP_TRY(rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), &catalog));
+    RAP_TRY(rap_upkeep_compact(&catalog, NULL, name, &report));
+    fprintf(stderr, "%s is at version %" PRIu64 ": ", name, report.version);
+    if (report.parts_merged)
+        fprintf(stderr, "merged %" PRIu64 " part%s into %" PRIu64, report.parts_merged,
+                report.parts_merged == 1 ? "" : "s", report.parts_written);
+    else
+        fputs("nothing to merge", stderr);
+    fprintf(stderr, ", expired %" PRIu64 " version%s, deleted %" PRIu64 " part%s\n",
+            report.versions_expired, report.versions_expired == 1 ? "" : "s", report.parts_deleted,
+            report.parts_deleted == 1 ? "" : "s");
+    return RAP_OK;
+}
+
+const rap_command rap_command_compact = {
+    .name = "compact",
+    .group = RAP_GROUP_DATASETS,
+    .summary = "Merge a dataset's fragments, and delete what no retained version needs",
+    .description =
+        "Each index becomes one fragment, in a new version with the same rows. It reads nothing of "
+        "the lake, and is safe beside servers, other writers and open jobs. `rap index` merges "
+        "small fragments by itself, so this is seldom needed.\n\n"
+        "The old fragments stay until their versions expire, which `rap index --retain` sets. What "
+        "a killed writer left behind is deleted after a day, and an idle job after a week.",
+    .operands = "DATASET",
+    .options = {rap_catalog_options},
+    .examples = {{"Merge and clean up", "rap compact plays"}},
+    .run = run,
+};

@@ -1,0 +1,25 @@
+#include "cli/command.h"
+#include "lib/index/upkeep.h"
+
+#include <stdio.h>
+
+static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
+    const char *name = rap_arguments_operand(arguments, 0);
+    rap_catalog catalog;
+    RAP_TRY(rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), &catalog));
+    RAP_TRY(rap_upkeep_drop(&catalog, NULL, name));
+    fprintf(stderr, "dropped the index of %s; its source is untouched\n", name);
+    return RAP_OK;
+}
+
+const rap_command rap_command_drop = {
+    .name = "drop",
+    .group = RAP_GROUP_DATASETS,
+    .summary = "Delete a dataset's index, with all of its versions",
+    .description = "The source's files are not touched. Servers stop serving the dataset within "
+                   "two seconds, and its name is free at once.",
+    .operands = "DATASET",
+    .options = {rap_catalog_options},
+    .examples = {{"Delete an index", "rap drop plays"}},
+    .run = run,
+};

@@ -1,0 +1,115 @@
+#include "cli/status/dataset.h"
+
+#include "builder/index/index.h"
+
+#include <glib.h>
+
+static void set_committed(json_object *report, const rap_version *version) {
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(version->committed / RAP_SECOND);
+    g_autofree char *text = g_date_time_format_iso8601(time);
+    rap_report_set_text(report, "committed", text);
+}
+
+static void describe_settings(json_object *report, const rap_dataset *dataset) {
+    rap_report_set_text(report, "source", dataset->source);
+    rap_report_set_text(report, "table_format", dataset->table_format);
+    rap_report_set_text(report, "snapshot", dataset->table_snapshot);
+    rap_report_set_names(report, "key", dataset->key);
+    rap_report_set_names(report, "by", dataset->by);
+    rap_report_set_text(report, "order_by", dataset->order_by);
+    rap_report_set_names(report, "cover", dataset->cover);
+    rap_report_set_names(report, "aggregates", dataset->aggregates);
+    rap_report_set_names(report, "columns", dataset->columns);
+    rap_report_set_names(report, "exclude", dataset->exclude);
+    json_object_object_add(report, "binary_as_text",
+                           json_object_new_boolean(dataset->binary_as_text));
+    rap_report_set_number(report, "retain_seconds", (uint64_t)(dataset->retain / RAP_SECOND));
+}
+
+void rap_report_describe(json_object *report, const rap_version *version) {
+    rap_report_set_text(report, "dataset", version->name);
+    rap_report_set_number(report, "version", version->number);
+    set_committed(report, version);
+    rap_report_set_number(report, "age_seconds",
+                          (uint64_t)(RAP_MAX(rap_unix_now() - version->committed, 0) / RAP_SECOND));
+    json_object_object_add(report, "paused", json_object_new_boolean(version->paused));
+    describe_settings(report, &version->dataset);
+    rap_report_set_number(report, "files", version->file_count);
+    rap_report_set_number(report, "rows", version->row_count);
+    rap_report_set_number(report, "bytes", version->byte_count);
+    uint64_t fragments = 0, entries = 0;
+    for (size_t index = 0; index < version->index_count; index++) {
+        rap_parts parts = version->indexes[index];
+        fragments += parts.count;
+        for (size_t i = 0; i < parts.count; i++) entries += parts.items[i].entry_count;
+    }
+    rap_report_set_number(report, "fragments", fragments);
+    rap_report_set_number(report, "entries", entries);
+    rap_report_set_number(report, "index_bytes", rap_version_index_size(version));
+}
+
+static void describe_briefly(json_object *row, const rap_version *version) {
+    static const char *const operations[] = {[RAP_OPERATION_INDEX] = "index",
+                                             [RAP_OPERATION_COMPACT] = "compact",
+                                             [RAP_OPERATION_ROLLBACK] = "rollback"};
+    set_committed(row, version);
+    rap_report_set_text(row, "operation", operations[version->operation]);
+    if (version->restored) rap_report_set_number(row, "restored", version->restored);
+    rap_report_set_number(row, "files", version->file_count);
+    rap_report_set_number(row, "rows", version->row_count);
+    rap_report_set_text(row, "snapshot", version->dataset.table_snapshot);
+}
+
+typedef struct {
+    const rap_catalog *catalog;
+    const rap_version *latest;
+    json_object *rows; /* Each task fills its own. */
+} history;
+
+static rap_status describe_earlier(void *state, size_t index, size_t worker) {
+    (void)worker;
+    const history *self = state;
+    RAP_ARENA(arena);
+    json_object *row = rap_document_item(self->rows, index);
+    const rap_version *version;
+    rap_status status = rap_catalog_version(self->catalog, NULL, self->latest,
+                                            self->latest->number - index, &arena, &version);
+    rap_code code = rap_status_code(status);
+    if (status && code != RAP_DATA_LOSS && code != RAP_FAILED_PRECONDITION) return status;
+    if (status)
+        rap_report_set_text(row, "problem", rap_status_message(status));
+    else
+        describe_briefly(row, version);
+    rap_status_free(status);
+    return RAP_OK;
+}
+
+rap_status rap_report_add_history(json_object *report, const rap_catalog *catalog,
+                                  const rap_version *latest, uint64_t most) {
+    static const char *const fields[] = {"committed", "operation", "restored", "files",
+                                         "rows",      "snapshot",  "problem"};
+    rap_report_set_number(report, "oldest_retained", latest->oldest_retained);
+    history self = {catalog, latest, rap_report_add_list(report, "versions")};
+    uint64_t count = RAP_MIN(most, latest->number - latest->oldest_retained + 1);
+    for (uint64_t i = 0; i < count; i++) {
+        json_object *row = rap_report_add_row(self.rows);
+        rap_report_set_number(row, "version", latest->number - i);
+        for (size_t field = 0; field < RAP_COUNT(fields); field++)
+            rap_report_set_text(row, fields[field], NULL);
+    }
+    return rap_catalog_run(catalog, count, describe_earlier, &self);
+}
+
+rap_status rap_report_compare_source(json_object *report, const rap_catalog *catalog,
+                                     const char *name) {
+    RAP_ARENA(arena);
+    rap_index_request request = {.name = name, .resume = true, .memory = RAP_BUILD_MIN_MEMORY};
+    rap_base base;
+    rap_build_plan plan;
+    RAP_TRY(rap_index_open_base(catalog, NULL, &request, &arena, &base));
+    RAP_TRY(rap_build_plan_start(NULL, &request, &base, &arena, &plan));
+    rap_report_set_text(report, "source_snapshot", plan.listing.snapshot);
+    rap_report_set_number(report, "files_to_add", plan.added.count);
+    rap_report_set_number(report, "files_to_remove", plan.draft.removed.count);
+    return RAP_OK;
+}
