@@ -68,6 +68,7 @@ typedef struct {
     /* Medians over a sample of keys, for all of a key's rows. 0 with no key. */
     uint64_t files_per_key;
     uint64_t bytes_per_lookup;
+    uint64_t rows_per_key;
 } rap_lake_figures;
 
 typedef struct {

@@ -22,7 +22,7 @@ typedef RAP_VECTOR(sighting) sighting_list;
 typedef struct {
     uint64_t hash;
     sighting_list sightings;
-    _Atomic uint64_t files, bytes;
+    _Atomic uint64_t files, bytes, rows;
 } sampled_key;
 
 struct rap_key_sample {
@@ -118,7 +118,6 @@ typedef struct {
 } measuring;
 
 typedef struct {
-    rap_opened_file opened;
     rap_layout_found found;
     rap_layout layout;
     bool *is_group_read;
@@ -134,18 +133,14 @@ static bool is_key(const rap_key_sample *sample, const rap_parquet_schema *schem
     return false;
 }
 
-static rap_status map_file(const measuring *self, size_t number, rap_arena *arena,
-                           mapped_file *out) {
-    const rap_listing *listing = self->survey->listing;
-    RAP_TRY(rap_listing_open_file(listing, self->survey->context, &listing->files.items[number],
-                                  (rap_parquet_schema_options){0}, arena, &out->opened));
-    const rap_parquet_file *file = &out->opened.parquet;
+static rap_status map_file(const rap_key_sample *sample, const rap_parquet_file *file,
+                           rap_arena *arena, mapped_file *out) {
     RAP_TRY(rap_parquet_page_map_build(file, NULL, 0, arena, &out->page_map));
     RAP_TRY(rap_layout_detect(file, out->page_map, arena, &out->found));
     RAP_TRY(rap_layout_open(out->found.description, arena, &out->layout));
     out->is_group_read = RAP_NEW(arena, bool, out->found.group_count);
     for (uint32_t leaf = 0; leaf < file->schema.leaf_count; leaf++) {
-        if (is_key(self->sample, &file->schema, leaf)) continue;
+        if (is_key(sample, &file->schema, leaf)) continue;
         uint32_t group = rap_layout_group_of(&out->layout, leaf);
         if (group == RAP_LAYOUT_NO_GROUP)
             *RAP_PUSH(arena, &out->paged_leaves) = leaf;
@@ -182,7 +177,11 @@ static rap_status measure_file(void *state, size_t index, size_t worker) {
     const sighting *end = self->sightings.items + self->starts.items[index + 1];
     RAP_ARENA(arena);
     mapped_file file = {0};
-    RAP_TRY(map_file(self, at->file, &arena, &file));
+    const rap_listing *listing = self->survey->listing;
+    rap_opened_file opened;
+    RAP_TRY(rap_listing_open_file(listing, self->survey->context, &listing->files.items[at->file],
+                                  (rap_parquet_schema_options){0}, &arena, &opened));
+    RAP_TRY(map_file(self->sample, &opened.parquet, &arena, &file));
     while (at < end) {
         RAP_ARENA(scratch);
         size_t key = at->key;
@@ -193,6 +192,7 @@ static rap_status measure_file(void *state, size_t index, size_t worker) {
         RAP_TRY(count_bytes(&file, rap_row_runs_of(&rows), &scratch, &bytes));
         self->sample->keys[key].files++;
         self->sample->keys[key].bytes += bytes;
+        self->sample->keys[key].rows += rap_row_runs_total(rap_row_runs_of(&rows));
     }
     return RAP_OK;
 }
@@ -229,12 +229,27 @@ rap_status rap_key_sample_measure(rap_key_sample *sample, const rap_source_surve
             *RAP_PUSH(&arena, &self.starts) = i;
     RAP_TRY(rap_pool_run(self.starts.count - 1, measure_file, &self));
 
-    uint64_t files[SAMPLE_KEYS], bytes[SAMPLE_KEYS];
+    uint64_t files[SAMPLE_KEYS], bytes[SAMPLE_KEYS], rows[SAMPLE_KEYS];
     for (size_t key = 0; key < sample->count; key++) {
         files[key] = sample->keys[key].files;
         bytes[key] = sample->keys[key].bytes;
+        rows[key] = sample->keys[key].rows;
     }
     *out = (rap_lake_figures){survey->listing->files.count, survey->bytes,
-                              median(files, sample->count), median(bytes, sample->count)};
+                              median(files, sample->count), median(bytes, sample->count),
+                              median(rows, sample->count)};
+    return RAP_OK;
+}
+
+rap_status rap_lookup_bytes_of_runs(const rap_parquet_file *file, const rap_path *keys,
+                                    size_t key_count, const rap_row_run *runs, size_t run_count,
+                                    uint64_t *out) {
+    RAP_ARENA(arena);
+    mapped_file mapped = {0};
+    RAP_TRY(map_file(rap_key_sample_new(keys, key_count, &arena), file, &arena, &mapped));
+    uint64_t *bytes = RAP_NEW(&arena, uint64_t, run_count);
+    for (size_t i = 0; i < run_count; i++)
+        RAP_TRY(count_bytes(&mapped, (rap_row_runs){&runs[i], 1}, &arena, &bytes[i]));
+    *out = median(bytes, run_count);
     return RAP_OK;
 }

@@ -21,3 +21,8 @@ RAP_MUST_USE rap_status rap_key_sample_add(rap_key_sample *sample, const rap_sur
 RAP_MUST_USE rap_status rap_key_sample_measure(rap_key_sample *sample,
                                                const rap_source_survey *survey,
                                                rap_lake_figures *out);
+
+/* The median bytes that a lookup in one file reads, over keys that each have one run of rows. */
+RAP_MUST_USE rap_status rap_lookup_bytes_of_runs(const rap_parquet_file *file, const rap_path *keys,
+                                                 size_t key_count, const rap_row_run *runs,
+                                                 size_t run_count, uint64_t *out);

@@ -101,7 +101,8 @@ static rap_status shrink_file(void *state, size_t index, size_t worker) {
     whole->rows += source.parquet.row_count;
     whole->content_hash += self.hash;
     whole->flattened_files += loses_layout(&self.plan);
-    rap_rewrite_progress(&whole->options, "rewriting", whole->bytes_before += source.object->size,
+    uint64_t done = atomic_fetch_add(&whole->bytes_before, source.object->size);
+    rap_rewrite_progress(&whole->options, "rewriting", done + source.object->size,
                          whole->total_bytes, "bytes");
     return RAP_OK;
 }

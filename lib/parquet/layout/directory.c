@@ -97,14 +97,18 @@ static rap_status load_directory(const rap_parquet_file *file, rap_bytes place, 
     return rap_status_prefix(status, "%s", file->source->name);
 }
 
+/* Engines copy a file's metadata into what they make of its rows, so the key is not enough. */
+bool rap_layout_is_prepared(const rap_parquet_file *file) {
+    return rap_parquet_file_metadata(file, RAP_LAYOUT_METADATA_KEY).data &&
+           rap_bytes_starts_with(file->footer.created_by, rap_bytes_of_text(RAP_WRITER_NAME));
+}
+
 rap_status rap_layout_detect(const rap_parquet_file *file, rap_bytes page_map, rap_arena *arena,
                              rap_layout_found *out) {
     *out = (rap_layout_found){.kind = RAP_LAYOUT_PLAIN};
-    /* Engines copy a file's metadata into what they make of its rows, so the key is not enough. */
-    rap_bytes place = rap_parquet_file_metadata(file, RAP_LAYOUT_METADATA_KEY);
-    if (place.data &&
-        rap_bytes_starts_with(file->footer.created_by, rap_bytes_of_text(RAP_WRITER_NAME)))
-        return load_directory(file, place, arena, out);
+    if (rap_layout_is_prepared(file))
+        return load_directory(file, rap_parquet_file_metadata(file, RAP_LAYOUT_METADATA_KEY), arena,
+                              out);
     return page_map.size ? rap_layout_detect_foreign(file, page_map, arena, out) : RAP_OK;
 }
 

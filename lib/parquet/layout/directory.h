@@ -20,6 +20,9 @@ typedef struct {
     uint32_t alignment;                    /* What the records were aligned to, or 0. */
 } rap_layout_found;
 
+/* Whether rap wrote it with a directory. It reads nothing. */
+bool rap_layout_is_prepared(const rap_parquet_file *file);
+
 /* An untouched file costs no read. Another writer's file that is declared sorted, or has very small
  * pages, gets a description that holds its small dictionaries, if `page_map` is not empty: the map
  * then has the byte ranges of a key's pages, and nothing else need be read. */

@@ -1,0 +1,42 @@
+#include "builder/inspect/inspect.h"
+
+#include "builder/inspect/advice.h"
+#include "builder/inspect/lookups.h"
+#include "builder/inspect/usage.h"
+
+static int compare_changes(const void *left, const void *right) {
+    const rap_change *a = left, *b = right;
+    return a->saving != b->saving ? RAP_COMPARE(b->saving, a->saving)
+                                  : strcmp(a->options, b->options);
+}
+
+static rap_status predict(const rap_inspect_options *options, const rap_census *census,
+                          rap_arena *arena) {
+    rap_inspection *report = census->report;
+    const bool *is_unused;
+    RAP_TRY(rap_find_unused_columns(census, options, arena, &is_unused));
+    if (options->keys.count) RAP_TRY(rap_predict_lookups(census, options->keys, arena));
+    rap_estimates estimates = {0};
+    if (options->estimates) RAP_TRY(rap_changes_estimate(census, is_unused, arena, &estimates));
+    if (options->estimates || options->has_used_columns)
+        rap_changes_add_drops(report, options->has_used_columns ? is_unused : NULL, arena);
+    rap_sort(report->changes.items, report->changes.count, sizeof(rap_change), compare_changes);
+    return rap_advise(options, census, &estimates, is_unused, arena);
+}
+
+rap_status rap_inspect(const rap_inspect_options *options, rap_arena *arena, rap_inspection *out) {
+    *out = (rap_inspection){0};
+    rap_listing listing;
+    rap_listing_options how = {.excludes = options->excludes.items,
+                               .exclude_count = options->excludes.count};
+    RAP_TRY(rap_listing_open(options->context, options->source, &how, arena, &listing));
+    if (listing.files.count == 0 && !listing.schema)
+        return rap_status_with_hint(
+            rap_fail(RAP_NOT_FOUND, "%s has no data files", rap_url_display(arena, listing.source)),
+            "empty files, and names that start with `.` or `_`, are not data");
+    rap_census census = {options->context, &listing, .report = out};
+    RAP_TRY(rap_census_take(&census, arena));
+    if (!options->estimates && !options->has_used_columns && !options->keys.count) return RAP_OK;
+    rap_memory_keep_large_blocks();
+    return predict(options, &census, arena);
+}
