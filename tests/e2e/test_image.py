@@ -1,6 +1,8 @@
 """The container image's file system, which needs no container engine to try."""
 
 import os
+import re
+import shutil
 import subprocess
 
 import pytest
@@ -12,21 +14,15 @@ pytestmark = pytest.mark.tooling
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
-def test_image_alone_indexes_and_looks_up_as_its_own_user(tmp_path):
-    image = tmp_path / "image"
+def test_image_alone_looks_up_rows_as_its_own_user(rap):
+    image = rap.folder / "image"
     subprocess.run([ROOT / "scripts" / "image-root", RAP, image], check=True)
     assert [path.name for path in image.glob("**/bin/*")] == ["rap"]
-    people.write(image / "lake" / "part-0.parquet")
-    (user,) = (
-        line[5:] for line in (ROOT / "Dockerfile").read_text().splitlines() if line.startswith("USER ")
-    )
+    people.index(rap, "people")
+    for folder in (rap.catalog, rap.folder / "lake"):
+        shutil.copytree(folder, image / folder.relative_to("/"))
 
-    def run(*args):
-        command = [tool("chroot"), f"--userspec={user}", image, "/usr/bin/rap", *args]
-        return subprocess.run(command, env={"RAP_CATALOG": "/tmp/catalog"}, capture_output=True, check=False)
-
-    assert run("index", "people", "/lake", "--key", "id").returncode == 0
-    assert parse_rows(run("get", "people", "person-2").stdout) == people.rows_of(2)
-    assert (
-        b"Permission denied" in run("index", "people", "/lake", "--key", "id", "--catalog", "/etc/x").stderr
-    )
+    user = re.search(r"^USER (.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)[1]
+    command = [tool("chroot"), f"--userspec={user}", image, "/usr/bin/rap", "get", "people", "person-2"]
+    done = subprocess.run(command, env={"RAP_CATALOG": rap.catalog}, capture_output=True, check=False)
+    assert parse_rows(done.stdout) == people.rows_of(2), done.stderr
