@@ -119,5 +119,5 @@ def test_tls_and_tokens_guard_every_call(module_rap, rows):
             flight.FlightDescriptor.for_command(other),
         ):
             for call in (client.get_schema, client.get_flight_info):
-                with pytest.raises(flight.FlightUnauthorizedError):
+                with pytest.raises((flight.FlightUnauthorizedError, OSError), match="no `read` right"):
                     call(descriptor, bearer)

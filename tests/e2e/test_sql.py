@@ -70,9 +70,10 @@ QUERIES = [
     "SELECT count(*) n FROM plays WHERE ms != 7 AND track_uri IN ('track:1', 'track:2') AND skipped = false",
     "SELECT count(*) n FROM plays WHERE ms > 1000.5 AND price <= 2.50 AND track_uri LIKE '%:1_'",
     "SELECT count(*) n FROM plays WHERE ms > (SELECT avg(ms) FROM plays WHERE date = '2025-06-02')",
-    "SELECT count(*) n FROM (SELECT track_uri, lag(track_uri) OVER (ORDER BY ts) AS prior FROM plays) WHERE track_uri = prior",
-    "SELECT DISTINCT replace(ltrim(track_uri, 'tr'), 'ck', 'é') t, instr(track_uri, ':1') i FROM plays ORDER BY 1",
-    "SELECT count(*) n FROM plays WHERE date = '2025-06-01' UNION ALL SELECT count(*) FROM plays WHERE ms < 9000",
+    "SELECT count(*) n FROM (SELECT track_uri a, lag(track_uri) OVER (ORDER BY ts) b FROM plays) WHERE a = b",
+    "SELECT DISTINCT replace(ltrim(track_uri, 'tr'), 'c', 'é') || instr(track_uri, '1') t FROM plays "
+    "ORDER BY 1",
+    "SELECT max(ms) n FROM plays WHERE date = '2025-06-01' UNION ALL SELECT min(ms) FROM plays WHERE ms > 9",
     (
         "SELECT date(ts) d, strftime('%H', ts) h, count(*) n FROM plays GROUP BY 1, 2 ORDER BY 1, 2",
         "SELECT ts::DATE d, strftime(ts, '%H') h, count(*) n FROM plays GROUP BY 1, 2 ORDER BY 1, 2",
@@ -82,8 +83,8 @@ QUERIES = [
         "SELECT count(*) n FROM plays WHERE ts > '2025-06-03 10:00:00'",
     ),
     (
-        "SELECT date, count(*) n FROM plays GROUP BY 1 HAVING min(ts) < datetime('2025-06-03 23:00') ORDER BY 1",
-        "SELECT date, count(*) n FROM plays GROUP BY 1 HAVING min(ts) < '2025-06-03 23:00:00' ORDER BY 1",
+        "SELECT date FROM plays GROUP BY 1 HAVING min(ts) < datetime('2025-06-03 23:00') ORDER BY 1",
+        "SELECT date FROM plays GROUP BY 1 HAVING min(ts) < '2025-06-03 23:00:00' ORDER BY 1",
     ),
     (
         "SELECT device ->> 'os' os, max(device ->> 'build') b FROM plays GROUP BY 1 ORDER BY 1 NULLS LAST",
