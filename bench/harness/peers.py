@@ -54,16 +54,19 @@ def write_file_table(lake: Lake, out: Path) -> None:
     )
 
 
-def file_table_then_polars(lake: Lake) -> Lookup:
-    """The table is a dictionary in memory, so only the files' scan takes time."""
+def file_table(lake: Lake) -> Callable[[str], list[str]]:
+    """A user's files, from a dictionary in memory, so that only their scan takes time."""
     table = pl.read_parquet(kept(lake.folder / "file-table.parquet", lambda out: write_file_table(lake, out)))
     grouped = table.group_by("user_id").agg("filename")
     files, place = grouped["filename"], {user: i for i, user in enumerate(grouped["user_id"])}
+    return lambda user: files[place[user]].to_list()
+
+
+def file_table_then_polars(lake: Lake) -> Lookup:
+    files_of = file_table(lake)
 
     def lookup(user: str) -> pa.Table:
-        scan = pl.scan_parquet(
-            files[place[user]].to_list(), hive_partitioning=True, try_parse_hive_dates=False
-        )
+        scan = pl.scan_parquet(files_of(user), hive_partitioning=True, try_parse_hive_dates=False)
         return scan.filter(pl.col("user_id") == user).collect().to_arrow()
 
     return lookup
