@@ -30,6 +30,23 @@ static bool is_castable(const rap_field *from, const rap_field *to) {
     return is_exact_number(from) && is_exact_number(to);
 }
 
+/* A file may hold more digits than it declares, and widening keeps those. */
+static bool may_pass_precision(const rap_field *from, const rap_field *to) {
+    if (to->kind != RAP_KIND_DECIMAL) return false;
+    return from->kind == RAP_KIND_INT || from->precision - from->scale > to->precision - to->scale;
+}
+
+static bool is_within_precision(const rap_field *field, rap_value value) {
+    if (rap_field_slot(field) == RAP_SLOT_INT128) {
+        rap_int128 limit = 1;
+        for (int32_t i = 0; i < field->precision; i++) limit *= 10;
+        return value.int128 > -limit && value.int128 < limit;
+    }
+    RAP_BIG(limit) = rap_big_of_int128(1);
+    RAP_BIG(number) = rap_big_of_value(field, value);
+    return rap_big_scale(limit, field->precision) && BN_ucmp(number, limit) < 0;
+}
+
 /* Whether every slot of a castable scalar type is already the right slot for `to`. */
 static bool needs_no_change(const rap_field *from, const rap_field *to) {
     if (is_string(from)) return !fixed_length(to) || fixed_length(to) == fixed_length(from);
@@ -39,7 +56,7 @@ static bool needs_no_change(const rap_field *from, const rap_field *to) {
         return from->is_unsigned == to->is_unsigned ? from->bits <= to->bits
                                                     : from->is_unsigned && from->bits < to->bits;
     case RAP_KIND_FLOAT: return from->bits <= to->bits;
-    case RAP_KIND_DECIMAL: return from->scale == to->scale;
+    case RAP_KIND_DECIMAL: return from->scale == to->scale && !may_pass_precision(from, to);
     case RAP_KIND_TIME:
     case RAP_KIND_TIMESTAMP: return from->unit == to->unit;
     default: return true;
@@ -99,7 +116,7 @@ static rap_status convert(rap_arena *arena, const rap_field *from, rap_value val
                 : to->kind == RAP_KIND_FLOAT ? convert_to_float(from, value, to, out)
                 : is_exact_number(to)        ? convert_exact_number(arena, from, value, to, out)
                                              : convert_time(from, value, to, out);
-    if (fits) return RAP_OK;
+    if (fits && (!may_pass_precision(from, to) || is_within_precision(to, *out))) return RAP_OK;
     return rap_fail(RAP_OUT_OF_RANGE, "a %s value of column `%s` does not fit in %s",
                     rap_field_type_name(arena, from), to->name, rap_field_type_name(arena, to));
 }
