@@ -109,7 +109,9 @@ rap_status rap_report_compare_source(json_object *report, const rap_catalog *cat
     RAP_TRY(rap_index_open_base(catalog, NULL, &request, &arena, &base));
     RAP_TRY(rap_build_plan_start(NULL, &request, &base, &arena, &plan));
     rap_report_set_text(report, "source_snapshot", plan.listing.snapshot);
-    rap_report_set_number(report, "files_to_add", plan.added.count);
-    rap_report_set_number(report, "files_to_remove", plan.draft.removed.count);
+    size_t changed = base.files.count - plan.kept.count - plan.draft.removed.count;
+    rap_report_set_number(report, "new_files", plan.added.count - changed);
+    rap_report_set_number(report, "changed_files", changed);
+    rap_report_set_number(report, "removed_files", plan.draft.removed.count);
     return RAP_OK;
 }
