@@ -27,25 +27,29 @@ static rap_status describe(const status_request *self, const char *name, bool in
     }
     if (!self->server) return RAP_OK;
     rap_context context = {.deadline = rap_now() + SERVER_PATIENCE};
-    rap_status status = latest ? RAP_OK : rap_report_describe_served(report, self->server, &context, name);
+    rap_status status =
+        latest ? RAP_OK : rap_report_describe_served(report, self->server, &context, name);
     if (status && rap_status_code(status) != RAP_UNAVAILABLE) return status;
-    return rap_status_first(status, rap_report_add_replicas(report, self->server, &context, name, self->catalog, latest));
+    return rap_status_first(status, rap_report_add_replicas(report, self->server, &context, name,
+                                                            self->catalog, latest));
 }
 
 static rap_status list(const status_request *self, rap_arena *arena, rap_names *out) {
     if (self->catalog) return rap_catalog_list(self->catalog, NULL, arena, out);
     rap_client *client = rap_remote_client(arena, self->server);
     rap_name_list names;
-    RAP_TRY(client->list(client, &(rap_context){.deadline = rap_now() + SERVER_PATIENCE}, arena, &names));
+    RAP_TRY(client->list(client, &(rap_context){.deadline = rap_now() + SERVER_PATIENCE}, arena,
+                         &names));
     *out = (rap_names){names.items, names.count};
     return RAP_OK;
 }
 
 /* One dataset's failure does not hide the others: it is shown in its row, and fails the command. */
 static rap_status show_all(const status_request *self, rap_format format, rap_arena *arena) {
-    static const char *const fields[] = {
-        "dataset",     "version", "served_version", "age_seconds",  "paused",          "files",  "rows",
-        "index_bytes", "key",     "new_files", "changed_files", "removed_files", "source", "problem"};
+    static const char *const fields[] = {"dataset", "version",   "served_version", "age_seconds",
+                                         "paused",  "files",     "rows",           "index_bytes",
+                                         "key",     "new_files", "changed_files",  "removed_files",
+                                         "source",  "problem"};
     rap_names names;
     RAP_TRY(list(self, arena, &names));
     if (!names.count) fputs("there are no datasets; `rap index` makes one\n", stderr);
@@ -66,9 +70,12 @@ static rap_status show_all(const status_request *self, rap_format format, rap_ar
 
 static rap_status open_sources(status_request *self, rap_arena *arena) {
     const rap_arguments *arguments = self->arguments;
-    if (rap_connection_server(arguments)) RAP_TRY(rap_connection_open(arguments, arena, &self->server));
+    if (rap_connection_server(arguments))
+        RAP_TRY(rap_connection_open(arguments, arena, &self->server));
     if (self->server && !rap_arguments_typed(arguments, "catalog"))
-        return rap_arguments_flag(arguments, "compare") ? rap_fail(RAP_USAGE, "with a server, --compare needs --catalog too") : RAP_OK;
+        return rap_arguments_flag(arguments, "compare")
+                   ? rap_fail(RAP_USAGE, "with a server, --compare needs --catalog too")
+                   : RAP_OK;
     rap_catalog *catalog = RAP_NEW(arena, rap_catalog, 1);
     self->catalog = catalog;
     return rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), catalog);
@@ -103,12 +110,13 @@ const rap_command rap_command_status = {
     .group = RAP_GROUP_DATASETS,
     .summary = "Show the datasets, or one dataset's options, versions and replicas",
     .description = "For a Delta or Iceberg table it shows each version's snapshot.\n\n"
-"With --server it shows what is being served, and each replica's state and lag. Give --catalog as well to "
-"count the lag from the catalog's latest version, in seconds too.",
+                   "With --server it shows what is being served, and each replica's state and lag. "
+                   "Give --catalog as well to "
+                   "count the lag from the catalog's latest version, in seconds too.",
     .operands = "[DATASET]",
     .options = {options, RAP_CLIENT_OPTIONS},
     .examples = {{"List the datasets", "rap status"},
                  {"Show one, and how far it is behind its source", "rap status plays --compare"},
-{"Show each replica of a cluster", "rap status plays --server 127.0.0.1:7070"}},
+                 {"Show each replica of a cluster", "rap status plays --server 127.0.0.1:7070"}},
     .run = run,
 };

@@ -51,8 +51,9 @@ static void set_lag(json_object *row, const lag_base *base, uint64_t version) {
     rap_status status =
         rap_catalog_version(base->catalog, base->context, base->latest, version + 1, &arena, &next);
     if (!status)
-        rap_report_set_number(row, "lag_seconds",
-                              (uint64_t)(RAP_MAX(rap_unix_now() - next->committed, 0) / RAP_SECOND));
+        rap_report_set_number(
+            row, "lag_seconds",
+            (uint64_t)(RAP_MAX(rap_unix_now() - next->committed, 0) / RAP_SECOND));
     rap_status_free(status);
 }
 
@@ -76,16 +77,19 @@ static void describe_replica(json_object *row, const Rap__V1__Replica *replica,
                              const lag_base *base) {
     RAP_ARENA(arena);
     set_enum(row, "tier", &rap__v1__tier__descriptor, (int)replica->tier, "TIER_");
-    set_enum(row, "state", &rap__v1__replica_state__descriptor, (int)replica->state, "REPLICA_STATE_");
+    set_enum(row, "state", &rap__v1__replica_state__descriptor, (int)replica->state,
+             "REPLICA_STATE_");
     rap_report_set_text(row, "address", rap_arena_text(&arena, rap_proto_bytes(replica->address)));
     if (replica->problem.len)
-        rap_report_set_text(row, "problem", rap_arena_text(&arena, rap_proto_bytes(replica->problem)));
-    if (replica->tier == RAP__V1__TIER__TIER_SHARD) rap_report_set_number(row, "shard", replica->shard);
+        rap_report_set_text(row, "problem",
+                            rap_arena_text(&arena, rap_proto_bytes(replica->problem)));
+    if (replica->tier == RAP__V1__TIER__TIER_SHARD)
+        rap_report_set_number(row, "shard", replica->shard);
     if (replica->version) set_lag(row, base, replica->version);
 }
 
-static void add_lone_server(json_object *report, rap_rpc_channel *channel,
-                                  const lag_base *base, uint64_t version) {
+static void add_lone_server(json_object *report, rap_rpc_channel *channel, const lag_base *base,
+                            uint64_t version) {
     json_object *row = add_replica(rap_report_add_list(report, "replicas"));
     rap_report_set_text(row, "tier", "serve");
     rap_report_set_text(row, "address", rap_rpc_channel_address(channel));
