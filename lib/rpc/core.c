@@ -2,6 +2,7 @@
 
 #include "lib/base/log.h"
 
+#include <dlfcn.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/support/log.h>
 #include <pthread.h>
@@ -19,7 +20,17 @@ static void forward_log(gpr_log_func_args *line) {
             RAP_LOG_TEXT("text", line->message));
 }
 
+/* Debian builds Abseil for debugging, so each of gRPC's locks updates one graph of all locks, under
+ * one spin lock. Other builds have neither that cost nor this name. */
+static void skip_deadlock_detection(void) {
+    enum { IGNORE_CYCLES = 0 };
+    void (*set_mode)(int) = dlsym(
+        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+    if (set_mode) set_mode(IGNORE_CYCLES);
+}
+
 static void start_once(void) {
+    skip_deadlock_detection();
     if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(forward_log);
     rap_memory_keep_large_blocks();
     grpc_init();

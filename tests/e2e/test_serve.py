@@ -219,3 +219,8 @@ def test_silent_connection_does_not_hold_up_the_drain(rap):
         assert silent.recv(1)
         server.process.terminate()
         assert server.process.wait(15) == 0, "gRPC alone would wait 20 s for its goodbye to be answered"
+
+
+def test_compressed_request_is_refused_by_name(server):
+    error = start_get(server, compression=grpc.Compression.Gzip).exception()
+    assert (error.code().name, "gzip" in error.details()) == ("UNIMPLEMENTED", True)

@@ -97,6 +97,9 @@ static grpc_channel *create_core(const char *target, const rap_rpc_credentials *
     grpc_arg list[] = {
         rap_rpc_integer_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, RAP_RPC_MAX_REPLY_SIZE),
         rap_rpc_integer_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        rap_rpc_integer_arg(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1),
+        rap_rpc_integer_arg(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
+        rap_rpc_integer_arg(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),
         rap_rpc_integer_arg(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
         rap_rpc_integer_arg(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
         rap_rpc_integer_arg(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),

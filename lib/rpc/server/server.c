@@ -29,6 +29,8 @@ static grpc_server *create_core(const rap_rpc_server_settings *settings, int max
         rap_rpc_integer_arg(GRPC_ARG_MAX_CONCURRENT_STREAMS, RAP_RPC_MAX_CONNECTION_CALLS),
         /* No compression: gRPC inflates a request whole before it looks at the size. */
         rap_rpc_integer_arg(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1),
+        rap_rpc_integer_arg(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
+        rap_rpc_integer_arg(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),
         rap_rpc_integer_arg(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, HANDSHAKE_MILLISECONDS),
         rap_rpc_integer_arg(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_MILLISECONDS),
         rap_rpc_integer_arg(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
