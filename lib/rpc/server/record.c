@@ -33,10 +33,13 @@ void rap_rpc_call_note(rap_rpc_call *call, const char *name, int64_t value) {
     call->note_count = RAP_MAX(call->note_count, at + 1);
 }
 
-/* Only these messages are logged. The others can quote a key or a filter's value. */
 static bool is_fault(rap_code code) {
     return code == RAP_UNKNOWN || code == RAP_INTERNAL || code == RAP_UNAVAILABLE ||
            code == RAP_DATA_LOSS || code == RAP_FAILED_PRECONDITION;
+}
+
+static bool is_refusal(rap_code code) {
+    return code == RAP_UNAUTHENTICATED || code == RAP_PERMISSION_DENIED;
 }
 
 static bool take_log_turn(int64_t now) {
@@ -54,7 +57,9 @@ static void write_line(const rap_rpc_call *call, rap_log_level level, const char
     char *peer = grpc_call_get_peer(call->core);
     char dataset[MAX_DATASET_SHOWN + 1], error[MAX_ERROR_SHOWN + 1];
     snprintf(dataset, sizeof dataset, "%s", call->dataset ? call->dataset : "");
-    snprintf(error, sizeof error, "%s", is_fault(code) ? rap_status_message(status) : "");
+    /* The other messages can quote a key or a filter's value. */
+    bool shows_error = is_fault(code) || is_refusal(code);
+    snprintf(error, sizeof error, "%s", shows_error ? rap_status_message(status) : "");
     enum { FIXED_FIELDS = 7 };
     rap_log_field fields[FIXED_FIELDS + RAP_CALL_MAX_NOTES + 1] = {
         RAP_LOG_TEXT("method", call->route->method->path + 1),
@@ -79,7 +84,7 @@ static void log_call(const rap_rpc_call *call, rap_status status, int64_t elapse
     const char *warning = NULL;
     if (is_fault(code) && method->access != RAP_ACCESS_PUBLIC)
         warning = "call failed";
-    else if (code == RAP_UNAUTHENTICATED || code == RAP_PERMISSION_DENIED)
+    else if (is_refusal(code))
         warning = "call refused";
     else if (slow && elapsed >= slow && is_lookup)
         warning = "slow call";

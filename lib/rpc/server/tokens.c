@@ -79,6 +79,9 @@ static rap_status parse_right(char *word, rap_arena *arena, rap_token *token) {
     if (!word || access == RAP_COUNT(access_names))
         return rap_fail(RAP_INVALID_ARGUMENT,
                         "a right is read=, ingest=, admin= or cluster=, and then datasets");
+    /* A shard tells a router of all its datasets. */
+    if (access == RAP_ACCESS_CLUSTER && strcmp(word, "*") != 0)
+        return rap_fail(RAP_INVALID_ARGUMENT, "the right of a router is cluster=*");
     for (const char *dataset; (dataset = strsep(&word, ","));) {
         if (!*dataset || (strchr(dataset, '*') && dataset[1]))
             return rap_fail(RAP_INVALID_ARGUMENT,
