@@ -3,6 +3,7 @@ project(rap VERSION 0.1.0 DESCRIPTION "Serves rows by key from Parquet lakes" LA
 
 option(RAP_TESTS "Build the unit tests, which need Criterion" OFF)
 option(RAP_WERROR "Treat warnings as errors" OFF)
+option(RAP_FUZZ "Link the fuzz targets with libFuzzer, which needs Clang" OFF)
 set(RAP_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -60,4 +61,11 @@ if(RAP_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/unit/*.c)
   add_executable(rap_unit_tests ${tests})
   target_link_libraries(rap_unit_tests PRIVATE rap_cli PkgConfig::CRITERION)
+endif()
+
+# With libFuzzer it searches for bad inputs. Without, it replays those that it is given.
+if(RAP_TESTS OR RAP_FUZZ)
+  file(GLOB targets CONFIGURE_DEPENDS tests/fuzz/*.c)
+  add_executable(rap_fuzz ${targets} tests/fuzz/main/$<IF:$<BOOL:${RAP_FUZZ}>,libfuzzer,replay>.c)
+  target_link_libraries(rap_fuzz PRIVATE rap_cli $<$<BOOL:${RAP_FUZZ}>:-fsanitize=fuzzer>)
 endif()

@@ -1,0 +1,380 @@
+"""Writes FOLDER/seeds/TARGET/* and FOLDER/fixture for the fuzz targets, from our own data alone."""
+
+import hashlib
+import json
+import random
+import re
+import shutil
+import struct
+import sys
+import tarfile
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyroaring import BitMap
+
+from support import random_data
+from support.program import ROOT, Rap
+from support.stubs import pb, services
+
+TYPES = ["BOOLEAN", "INT32", "INT64", "INT96", "FLOAT", "DOUBLE", "BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY"]
+CODECS = {"none": 0, "snappy": 1, "gzip": 2, "brotli": 4, "zstd": 6, "lz4": 7}
+CONVERTED = {"UTF8": 0, "DECIMAL": 5, "DATE": 6, "UINT_8": 11, "INT_16": 16}
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def sized(data):
+    return varint(len(data)) + data
+
+
+def read_varint(data, at):
+    number = shift = 0
+    while True:
+        number |= (data[at] & 127) << shift
+        at, shift = at + 1, shift + 7
+        if data[at - 1] < 128:
+            return number, at
+
+
+def written(table, **options):
+    out = pa.BufferOutputStream()
+    pq.write_table(table, out, **options)
+    return out.getvalue().to_pybytes()
+
+
+def random_file(rng, schema, rows, **overrides):
+    options = random_data.random_writer_options(rng, schema) | {"write_page_checksum": False} | overrides
+    options["write_batch_size"] = max(options["write_batch_size"], 7)
+    return written(random_data.random_table(rng, schema, rows), **options)
+
+
+# ---- Parquet ----
+
+
+def footers(rng):
+    for number in range(40):
+        schema = random_data.random_schema(rng, columns=2, depth=2)
+        yield random_file(rng, schema, 9, compression="none", store_schema=number % 4 == 0)
+    described = {
+        "pandas": '{"index_columns":["b"],"columns":[{"name":"b","field_name":"b"}]}',
+        "geo": '{"primary_column":"b","columns":{"a":{"covering":{"bbox":{"xmin":["b","x"]}}},"b":{}}}',
+        "iceberg.schema": '{"fields":[{"name":"a"},{"name":"b","type":{"fields":[]}}]}',
+    }
+    table = pa.table({"a": pa.array([1, 2], pa.timestamp("ns")), "b": ["x", "y"]}, metadata=described)
+    yield written(table, use_deprecated_int96_timestamps=True, bloom_filter_options={"b": {"ndv": 2}})
+    yield written(pa.table({"a": [[[1], None]], "b": [1]}), use_compliant_nested_type=False)
+
+
+def pages(rng):
+    for number in range(300):
+        field = pa.field("c", random_data.SCALARS[number % len(random_data.SCALARS)], rng.random() < 0.6)
+        is_optional, lists = field.nullable, rng.choice([0, 0, 1, 2])
+        for _ in range(lists):
+            field = pa.field("c", pa.list_(field.with_name("element")), nullable=False)
+        codec = rng.choice(["none"] * 10 + list(CODECS))
+        data = random_file(rng, pa.schema([field]), 30, compression=codec, row_group_size=30)
+        metadata = pq.read_metadata(pa.BufferReader(data))
+        leaf, chunk = metadata.schema.column(0), metadata.row_group(0).column(0)
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        head = [TYPES.index(leaf.physical_type), leaf.length, CONVERTED.get(leaf.converted_type, 255)]
+        head += [max(leaf.precision, 0), is_optional, lists, CODECS[codec]]
+        counts = varint(30) + varint(chunk.num_values)
+        yield bytes(head) + rng.randbytes(8) + counts + data[start : start + chunk.total_compressed_size]
+
+
+def rewritten(rap, rng, name, *options):
+    """A small random file, as `rap rewrite` writes it with these options."""
+    scalars = [kind for kind in random_data.SCALARS if kind != pa.decimal256(60, 5)]
+    table = random_data.random_table(rng, random_data.random_schema(rng, 2, 2, scalars), 8)
+    source = rap.folder / f"{name}.parquet"
+    pq.write_table(table.append_column("k", [[1] * 4 + [2] * 4]), source, store_schema=False)
+    rap("rewrite", source, rap.folder / name, *options)
+    return next((rap.folder / name).glob("*.parquet")).read_bytes()
+
+
+def variants(folder):
+    documents = [
+        "{'a': 1, 'b': [1.5, 2.5], 'c': {'d': 'text', 'e': NULL, 'f': true}}",
+        "[DATE '2025-06-01', DATE '1969-12-31']",
+        "{'t': TIMESTAMP '2025-06-01 13:05:00.25', 'u': '4f1c0000-0000-0000-0000-000000000000'::UUID}",
+        "{'n': 12.50::DECIMAL(30, 2), 'b': 'bytes'::BLOB, 't': TIME '13:05:00', 's': repeat('x', 70)}",
+    ]
+    for document in documents:
+        path = folder / "variant.parquet"
+        duckdb.sql(f"COPY (SELECT ({document})::VARIANT AS v) TO '{path}' (COMPRESSION uncompressed)")
+        yield path.read_bytes()
+
+
+def variant_values():
+    metadata = b"\x01\x02\x00\x01\x02ab"
+    widths = [0, 0, 0, 1, 2, 4, 8, 8, 5, 9, 17, 4, 8, 8, 4, None, None, 8, 8, 8, 16]
+    values = [bytes([kind << 2]) + bytes(width) for kind, width in enumerate(widths) if width is not None]
+    values += [bytes([kind << 2]) + struct.pack("<I", 2) + b"hi" for kind in (15, 16)] + [b"\x09hi"]
+    for value in values:
+        array = bytes([3, 2, 0, len(value), 2 * len(value)]) + value * 2
+        yield sized(metadata) + value
+        yield sized(metadata) + bytes([2, 2, 0, 1, 0, len(array), len(array) + len(value)]) + array + value
+
+
+# ---- The index and its queries ----
+
+
+def make_fixture(rap):
+    for day in (1, 2):
+        rows = range(day * 12, day * 12 + 12)
+        table = pa.table(
+            {
+                "user": [f"u{row % 4}" for row in rows],
+                "ts": pa.array([row * 7 % 31 for row in rows], pa.timestamp("ms", "UTC")),
+                "n": [row % 5 or None for row in rows],
+                "tags": [["a", "b"][: row % 3] for row in rows],
+            }
+        )
+        (rap.folder / f"lake/plays/day={day}").mkdir(parents=True)
+        pq.write_table(table, rap.folder / f"lake/plays/day={day}/part.parquet")
+    rap("rewrite", "lake/plays", "lake/prepared", "--key", "user", "--layout", "interleaved")
+    extras = ["--order-by", "ts", "--by", "n", "--cover", "n", "--aggregate", "sum(n)"]
+    rap("index", "plays", "lake/plays", "--key", "user", *extras)
+    rap("index", "prepared", "lake/prepared", "--key", "user")
+
+
+def zstd_frames(data, at):
+    """The offset, stored size and contents of each frame."""
+    while at < len(data):
+        start, flags = at, data[at + 4]
+        is_single = flags >> 5 & 1
+        at += 5 + (not is_single) + [is_single, 2, 4, 8][flags >> 6]
+        is_last = False
+        while not is_last:
+            header = int.from_bytes(data[at : at + 3], "little")
+            is_last = header & 1
+            at += 3 + (1 if header >> 1 & 3 == 1 else header >> 3)
+        yield start, at - start, pa.CompressedInputStream(pa.BufferReader(data[start:at]), "zstd").read()
+
+
+def fragments(catalog):
+    versions, parts = [], {}
+    for path in sorted(path for path in catalog.rglob("*") if path.is_file()):
+        data = path.read_bytes()
+        if data.startswith(b"RAPV"):
+            versions.append(pb.StoredVersion.FromString(data[16:]))
+            yield b"V" + data[16:]
+        elif data.startswith(b"RAP"):
+            parts[path.stem] = data
+    for part in (part for version in versions for part in parts_in(version)):
+        data = parts[f"{part.id:016x}"]
+        blocks = list(zstd_frames(data, 8))
+        seed = data[3:4] + bytes([part.file_count]) + varint(part.entry_count)
+        for _, _, block in blocks:
+            for number, (offset, size, _) in enumerate(blocks):
+                place = re.escape(varint(offset) + varint(size)) + b".{8}"
+                block = re.sub(place, lambda _, n=number: b"@LOC" + bytes([n]), block, flags=re.DOTALL)
+            seed += sized(block)
+        yield seed
+
+
+def parts_in(message):
+    if isinstance(message, pb.Part):
+        yield message
+    for field, value in message.ListFields():
+        for item in (value if field.is_repeated else [value]) if field.message_type else []:
+            yield from parts_in(item)
+
+
+def cursors(rap):
+    _, stats = rap.rows_and_stats("get", "plays", "u1", "--limit", 1)
+    yield b"\0" + stats["next_cursor"].encode()
+    yield from (bytes([choice, 0]) for choice in range(1, 16, 2))
+
+
+def filters(packed_rows):
+    clauses = [
+        "i >= -5 AND u < 18446744073709551615 and w != 1e3",
+        "t IN ('a', 'it''s') AND b = true AND s.x IS NOT NULL",
+        "d <= 12.505 AND l > -1.5 AND f = NaN AND h < 0.1",
+        "day = 2025-06-01 AND ts < '2025-06-01 13:05:00.25+02:00' AND time > 13:05:00",
+        'id = 4F1C0000-0000-0000-0000-000000000000 AND y NOT IN (aGk=) AND "ns" IS NULL',
+    ]
+    yield from (b"w" + clause.encode() for clause in clauses)
+    values = ["true", "-7", "9", "1e20", "0.5", "-Infinity", "1.25", "1e40", "a", "aGk="]
+    values += ["4f1c0000-0000-0000-0000-000000000000", "2025-06-01", "13:05:00.25"]
+    values += ["2025-06-01T13:05:00Z", "9999-12-31 23:59:59.999999999"]
+    yield from (b"v" + bytes([column]) + value.encode() for column, value in enumerate(values))
+    yield from (b"p\0", b"asum(d)", b"acount()", b'k["a\\u00e9", 1.5]', b"r" + packed_rows)
+
+
+def field(number, data):
+    return varint(number << 3 | 2) + sized(data)
+
+
+def requests(server):
+    """Requests for each method, and the packed rows of one reply."""
+
+    def call(service, method, request):
+        return server.channel.unary_unary(f"/rap.v1.{service}/{method}")(request.SerializeToString())
+
+    key, other = pb.Key(text="u1"), pb.Key(text="u3")
+    condition = pb.Condition(column="n", op=pb.OPERATOR_IN, values=[pb.Scalar(integer=1)])
+    where = pb.Filter(conditions=[condition])
+    get = pb.GetRequest(dataset="plays", key=key, filter=where, columns=["ts", "tags"], limit=2)
+    ranged = pb.RangeRequest(dataset="prepared", from_key=key, to_key=other, descending=True, format=2)
+    sql = "SELECT day, count(*), max(ts) FROM plays GROUP BY 1"
+    made = [
+        ("Get", get),
+        ("Get", pb.GetRequest(dataset="plays", by="n", key=pb.Key(integer=2), format=3)),
+        ("Get", pb.GetRequest(dataset="plays", key=key, sql=sql)),
+        ("BatchGet", pb.BatchGetRequest(dataset="prepared", keys=[key, other], format=4)),
+        ("Range", ranged),
+        ("Aggregate", pb.AggregateRequest(dataset="plays", keys=[key], aggregates=["sum(n)", "min(ts)"])),
+        ("Stream", pb.StreamRequest(range=ranged)),
+        ("Explain", pb.ExplainRequest(get=get)),
+        ("DescribeDataset", pb.DescribeDatasetRequest(dataset="plays", format=3)),
+        ("ListDatasets", pb.ListDatasetsRequest()),
+    ]
+    place = pb.ShardPlace(index=0, count=1)
+    state = pb.GetShardStateResponse.FromString(
+        call("ShardService", "GetShardState", pb.GetShardStateRequest(place=place))
+    )
+    for loaded in state.versions:
+        selection = pb.Selection(uuid=loaded.uuid, version=loaded.version, fields=[0], filter=b"\0")
+        locate = pb.LocateRequest(
+            dataset=loaded.dataset, place=place, selection=selection, is_range=True, wanted_rows=9, max_rows=9
+        )
+        item = pb.LocateResponse.FromString(call("ShardService", "Locate", locate)).items[0]
+        fetch = pb.FetchRequest(
+            dataset=loaded.dataset,
+            selection=selection,
+            file_ids=[item.file_id],
+            keys=[item.key],
+            entries=[item.entry],
+            max_bytes=1 << 20,
+        )
+        made += [("Locate", locate), ("Fetch", fetch)]
+        made += [("GetVersion", pb.GetVersionRequest(dataset=loaded.dataset, place=place))]
+    made = [(method, request.SerializeToString()) for method, request in made]
+    ticket = json.dumps({"dataset": "plays", "key": {"text": "u1"}, "columns": ["n"], "limit": "2"}).encode()
+    made += [("DoGet", field(1, ticket)), ("GetFlightInfo", b"\x08\x02" + field(2, ticket))]
+    made += [("GetSchema", b"\x08\x01" + field(3, b"plays")), ("ListFlights", b"")]
+    trace = sized(b"00-" + b"a" * 32 + b"-" + b"b" * 16 + b"-01")
+    return [sized(method.encode()) + trace + request for method, request in made]
+
+
+# ---- Tables ----
+
+
+def plain_avro(data):
+    """The metadata of an Avro file, and the file with its blocks not compressed."""
+
+    def long(at):
+        number, at = read_varint(data, at)
+        return number >> 1, at
+
+    def put(value):
+        return varint(len(value) << 1) + value
+
+    count, at = long(4)
+    texts = []
+    for _ in range(2 * count):
+        size, at = long(at)
+        texts.append(data[at : at + size])
+        at += size
+    metadata = dict(zip(texts[::2], texts[1::2], strict=True))
+    sync, at = data[at + 1 : at + 17], at + 17
+    schema = re.sub(rb',\s*"doc":\s*"[^"]*"', b"", metadata[b"avro.schema"])
+    out = data[:4] + b"\x02" + put(b"avro.schema") + put(schema) + b"\0" + sync
+    while at < len(data):
+        count, at = long(at)
+        size, at = long(at)
+        block = data[at : at + size]
+        is_deflated = metadata.get(b"avro.codec") == b"deflate"
+        out += varint(count << 1) + put(zlib.decompress(block, -15) if is_deflated else block) + sync
+        at += size + 16
+    return metadata, out
+
+
+def table_files(name):
+    with tarfile.open(ROOT / "tests" / "tables" / f"{name}.tar.xz") as archive:
+        return {entry.name: archive.extractfile(entry).read() for entry in archive if entry.isfile()}
+
+
+def delta_logs():
+    for name in ("delta_by_id", "delta_by_name"):
+        files = table_files(name)
+        commits = {Path(path).name: data for path, data in files.items() if re.search(r"/\d+\.json$", path)}
+        first, *later = (commits[name] for name in sorted(commits))
+        yield from (first + commit for commit in later)
+        checkpoints = [data for path, data in files.items() if path.endswith(".checkpoint.parquet")]
+        for data in checkpoints[:2]:
+            table = pq.read_table(pa.BufferReader(data), columns=["add", "metaData", "protocol"])
+            yield written(table, compression="none", store_schema=False, write_statistics=False)
+
+
+def iceberg_logs(fixture):
+    for number, name in enumerate(("iceberg_v1", "iceberg_v2", "iceberg_v3", "iceberg_equality")):
+        files = table_files(name)
+        documents = [data for path, data in files.items() if path.endswith(".json")]
+        described = sorted((data for data in documents if b'"location"' in data), key=len)
+        (fixture / f"iceberg-{number}.json").write_bytes(described[-1])
+        yield from (b"j" + json.dumps(json.loads(data)).encode() for data in described[:3])
+        for data in [data for path, data in sorted(files.items()) if path.endswith(".avro")][::3]:
+            metadata, plain = plain_avro(data)
+            head = b"l"
+            if b"partition-spec-id" in metadata:
+                holds_deletes = metadata.get(b"content") == b"deletes"
+                head = b"m" + bytes([number, int(metadata[b"partition-spec-id"]), holds_deletes])
+            yield from (head + plain, head + data)
+
+
+def deletion_vectors():
+    for rows in ([], [3, 4, 70000], range(5, 300), range(0, 9000, 2), [1 << 31, *range(9)]):
+        bitmap = BitMap(rows)
+        bitmap.run_optimize()
+        stored, count = bitmap.serialize(), varint(len(bitmap))
+        yield count + struct.pack("<IQI", 1681511377, 1, 0) + stored
+        yield count + struct.pack(">III", 1681511376, 1, len(stored)) + stored
+
+
+def make_seeds(folder):
+    """Replaces the seeds and the fixture in `folder`."""
+    for name in ("seeds", "fixture"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    (folder / "fixture").mkdir(parents=True)
+    rng, rap, seeds = random.Random(0), Rap(folder / "fixture"), defaultdict(list)
+    make_fixture(rap)
+    try:
+        seeds["requests"] += requests(rap.start("shard", "--shard", "0/1", "--data-dir", "shard"))
+        get = pb.GetRequest(dataset="plays", key=pb.Key(text="u1"), format=pb.FORMAT_PACKED)
+        packed_rows = services.LookupServiceStub(rap.serve().channel).Get(get).packed
+    finally:
+        rap.close()
+    seeds["footers"] += [*footers(rng), *variants(rap.folder)]
+    for number in range(12):
+        layout = ["frames", "interleaved"][number % 2]
+        seeds["records"].append(rewritten(rap, rng, f"r{number}", "--key", "k", "--layout", layout))
+    seeds["footers"] += [
+        seeds["records"][1],
+        rewritten(rap, rng, "p", "--key", "k", "--layout", "page-per-key"),
+    ]
+    seeds["pages"] += pages(rng)
+    seeds["variants"] += variant_values()
+    seeds["fragments"] += fragments(rap.catalog)
+    seeds["cursors"] += cursors(rap)
+    seeds["filters"] += filters(packed_rows)
+    seeds["delta_logs"] += delta_logs()
+    seeds["iceberg_logs"] += iceberg_logs(rap.folder)
+    seeds["deletion_vectors"] += deletion_vectors()
+    for target, inputs in seeds.items():
+        (folder / "seeds" / target).mkdir(parents=True)
+        for data in inputs:
+            (folder / "seeds" / target / hashlib.sha1(data).hexdigest()).write_bytes(data)
+
+
+if __name__ == "__main__":
+    make_seeds(Path(sys.argv[1]).resolve())
