@@ -125,12 +125,6 @@ static rap_status give_up(errand *self) {
     const rap_replica_set *set = self->call->set;
     rap_status failure = self->failure;
     self->failure = RAP_OK;
-    /* Passed on as it is, it would tell the caller that its own token is wrong. */
-    if (rap_status_code(failure) == RAP_UNAUTHENTICATED) {
-        failure = rap_status_prefix(failure, "%s: the router was refused", set->job);
-        return rap_status_with_hint(rap_status_with_code(failure, RAP_UNAVAILABLE),
-                                    "give the router a token with cluster=*, by --token-file");
-    }
     if (failure) return failure;
     if (self->replicas.count) return rap_fail(RAP_UNAVAILABLE, "%s: no replica answers", set->job);
     return rap_fail(RAP_UNAVAILABLE, "%s: %s has no address", set->job, set->names.items[0]);

@@ -179,9 +179,9 @@ def test_router_without_its_credentials_serves_nothing(module_rap, authority, do
     pair = authority.issue("router")
     tiers += ["--tls-ca", authority.cert]
     identity = ["--tls-peer-cert", pair.cert, "--tls-peer-key", pair.key]
-    for flags, token in [([], "cluster"), (identity, "unknown")]:
+    for flags, token, code in [([], "cluster", "UNAVAILABLE"), (identity, "unknown", "FAILED_PRECONDITION")]:
         router = module_rap.start("router", *tiers, *flags, ready=False, env={"RAP_TOKEN": token_of(token)})
-        assert code_of(people.get, router.channel) == "UNAVAILABLE"
+        assert code_of(people.get, router.channel) == code
         assert not router.is_serving()
         router.stop()
 
