@@ -165,7 +165,7 @@ static rap_status list_files(rap_destination *self) {
     RAP_TRY(rap_store_list(self->options->context, self->url, NULL, self->arena, &files));
     g_autoptr(GHashTable) killed = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < files.count; i++)
-        if (strcmp(files.items[i].path, RAP_DESTINATION_MARKER) == 0)
+        if (strcmp(files.items[i].path, RAP_UNFINISHED_MARKER) == 0)
             RAP_TRY(read_killed_claims(self, &files.items[i], killed));
 
     for (const rap_object *file = files.items; file && file < files.items + files.count; file++) {
@@ -214,6 +214,15 @@ rap_status rap_destination_open(const rap_rewrite_options *options, const rap_li
 
 /* ---- Writing ---- */
 
+/* A local folder that this leaves empty goes too, or engines would take it for a partition. */
+static rap_status delete_file(const rap_destination *self, const char *url) {
+    RAP_TRY(rap_store_delete(NULL, url));
+    RAP_ARENA(scratch);
+    while (rap_url_is_local(url) && strcmp(url = rap_url_parent(&scratch, url), self->url) != 0)
+        if (rmdir(url) != 0) break;
+    return RAP_OK;
+}
+
 static rap_status check_claims(const rap_destination *self, rap_names claims) {
     RAP_ARENA(scratch);
     g_autoptr(GHashTable) set = g_hash_table_new(g_str_hash, g_str_equal);
@@ -237,7 +246,7 @@ static rap_status put_marker(rap_destination *self, rap_names claims) {
     for (size_t i = 0; i < claims.count; i++)
         rap_buffer_put(&marker, claims.items[i], strlen(claims.items[i]) + 1);
     return rap_store_put(self->options->context,
-                         rap_destination_url(self, RAP_DESTINATION_MARKER, self->arena),
+                         rap_destination_url(self, RAP_UNFINISHED_MARKER, self->arena),
                          rap_buffer_bytes(&marker), NULL);
 }
 
@@ -247,8 +256,7 @@ rap_status rap_destination_claim(rap_destination *destination, rap_names claims)
         return rap_fail_errno(errno, "cannot make the folder %s", destination->shown);
     RAP_TRY(lock_folder(destination));
     for (size_t i = 0; i < destination->leftovers.count; i++)
-        RAP_TRY(
-            rap_store_delete(destination->options->context, destination->leftovers.items[i].url));
+        RAP_TRY(delete_file(destination, destination->leftovers.items[i].url));
     RAP_TRY(put_marker(destination, claims));
     destination->is_claimed = true;
     return RAP_OK;
@@ -267,13 +275,24 @@ rap_status rap_destination_create(rap_destination *destination, const char *path
                                  rap_destination_url(destination, path, &scratch), &put, out);
 }
 
+/* Hive's files have no suffix. */
+static rap_status is_parquet(const rap_destination *self, const rap_object *file, bool *out) {
+    *out = g_str_has_suffix(file->path, SUFFIX);
+    uint8_t magic[4];
+    if (*out || file->size < sizeof magic) return RAP_OK;
+    RAP_TRY(rap_store_read_all(self->options->context, &(rap_store_read){file, 0, sizeof magic, magic}, 1));
+    *out = memcmp(magic, "PAR1", sizeof magic) == 0;
+    return RAP_OK;
+}
+
 static rap_status delete_stale(const rap_destination *self) {
     if (self->options->existing != RAP_EXISTING_OVERWRITE) return RAP_OK;
     for (size_t i = 0; i < self->existing.count; i++) {
         const rap_object *file = &self->existing.items[i];
-        if (g_str_has_suffix(file->path, SUFFIX) &&
-            !g_hash_table_contains(self->created, file->path))
-            RAP_TRY(rap_store_delete(self->options->context, file->url));
+        bool is_stale = false;
+        if (!g_hash_table_contains(self->created, file->path))
+            RAP_TRY(is_parquet(self, file, &is_stale));
+        if (is_stale) RAP_TRY(delete_file(self, file->url));
     }
     return RAP_OK;
 }
@@ -282,7 +301,7 @@ static rap_status delete_created(const rap_destination *self) {
     GHashTableIter files;
     g_hash_table_iter_init(&files, self->created);
     for (void *path; g_hash_table_iter_next(&files, &path, NULL);)
-        RAP_TRY(rap_store_delete(NULL, rap_destination_url(self, path, self->arena)));
+        RAP_TRY(delete_file(self, rap_destination_url(self, path, self->arena)));
     return RAP_OK;
 }
 
@@ -296,6 +315,6 @@ rap_status rap_destination_close(rap_destination *destination, rap_status outcom
     rap_status status = outcome ? delete_created(destination) : delete_stale(destination);
     if (!status)
         status = rap_store_delete(
-            NULL, rap_destination_url(destination, RAP_DESTINATION_MARKER, destination->arena));
+            NULL, rap_destination_url(destination, RAP_UNFINISHED_MARKER, destination->arena));
     return rap_status_first(outcome, status);
 }

@@ -12,8 +12,6 @@
 #include "builder/rewrite/options.h"
 #include "builder/source/listing.h"
 
-#define RAP_DESTINATION_MARKER "_rap_rewrite_unfinished"
-
 /* Lives in an arena. */
 typedef struct rap_destination rap_destination;
 

@@ -1,5 +1,7 @@
 #include "builder/rewrite/metadata.h"
 
+#include "builder/shrink/drops.h"
+
 static const char *const schema_keys[] = {
     "ARROW:schema",        "org.apache.spark.sql.parquet.row.metadata",
     "iceberg.schema",      "avro.schema",
@@ -27,11 +29,16 @@ static bool is_schema_key(rap_bytes key) {
 rap_key_value_list rap_move_metadata(const rap_source_survey *survey, const rap_field *schema,
                                      rap_arena *arena) {
     if (survey->key_values.count == 0) return (rap_key_value_list){0};
-    bool fits = is_part_of(schema, survey->first_schema);
+    rap_field old = *schema;
+    old.child_count -= rap_added_columns(survey->first_schema, schema).child_count;
+    bool is_part = is_part_of(&old, survey->first_schema);
     rap_key_value_list kept = {0};
-    for (size_t i = 0; i < survey->key_values.count; i++)
-        if (fits || !is_schema_key(survey->key_values.items[i].key))
-            *RAP_PUSH(arena, &kept) = survey->key_values.items[i];
+    for (size_t i = 0; i < survey->key_values.count; i++) {
+        rap_parquet_key_value pair = survey->key_values.items[i];
+        bool is_arrow = rap_bytes_equal(pair.key, rap_bytes_of_text("ARROW:schema"));
+        if (!is_schema_key(pair.key) || (is_part && (is_arrow || old.child_count == schema->child_count)))
+            *RAP_PUSH(arena, &kept) = pair;
+    }
     rap_parquet_footer footer = {.key_values = kept.items, .key_value_count = kept.count};
     return rap_shrink_metadata(&footer, survey->first_schema, schema, arena);
 }

@@ -145,8 +145,9 @@ static rap_status end_row_group(range_writer *self) {
                          .continues_key = self->continues_key};
     rap_status status = rap_row_group_encode(&job->plan->file, &rows, self->worker->codecs,
                                              &group.arena, &group.encoded);
-    rap_rewrite_progress(job->plan->options, "writing",
-                         self->output->rows_done += self->source_rows, job->row_count, "rows");
+    uint64_t done = atomic_fetch_add(&self->output->rows_done, self->source_rows);
+    rap_rewrite_progress(job->plan->options, "writing", done + self->source_rows, job->row_count,
+                         "rows");
     self->key_rows.count = self->weight = self->source_rows = 0;
     if (!self->waiting.count || is_same_place(self->waiting.items[0].place, group.place)) {
         *RAP_PUSH(&self->arena, &self->waiting) = group;

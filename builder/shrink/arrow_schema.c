@@ -17,7 +17,7 @@ static const char *const types[] = {
     "2n", "4", "4", "1", "2", "", "", "",    "",  "",   "",   "",  "",
 };
 
-enum { MAX_SLOTS = 7, SCHEMA_HEADER = 1, MAX_DEPTH = 4 * RAP_FIELD_MAX_DEPTH };
+enum { MAX_SLOTS = 7, SCHEMA_HEADER = 1, UTF8_TYPE = 5, MAX_DEPTH = 4 * RAP_FIELD_MAX_DEPTH };
 
 /* Tables can be shared, so a small message could stand for an endless tree. */
 enum { MAX_GROWTH = 64 };
@@ -26,6 +26,7 @@ enum { MAX_GROWTH = 64 };
 typedef struct {
     rap_bytes in;
     rap_flatbuffer out;
+    const rap_field *added;
     rap_metadata_editor edit;
     rap_arena arena;
     size_t steps_left;
@@ -82,6 +83,19 @@ static void put_items(copier *self, size_t from, rap_bytes items, size_t item_si
 static void copy_table(copier *self, size_t table, const char *form, const rap_drop *drops,
                        size_t from);
 
+static void put_text_field(copier *self, size_t from, const char *name) {
+    enum { NAME, NULLABLE, TYPE_ID, TYPE, CHILDREN = 5 };
+    rap_flat_slot slots[] = {[NAME] = {.size = 4},
+                             [NULLABLE] = {.size = 1, .value = true},
+                             [TYPE_ID] = {.size = 1, .value = UTF8_TYPE},
+                             [TYPE] = {.size = 4},
+                             [CHILDREN] = {.size = 4}};
+    rap_flatbuffer_table(&self->out, from, slots, RAP_COUNT(slots));
+    rap_flatbuffer_string(&self->out, slots[NAME].at, name);
+    rap_flatbuffer_table(&self->out, slots[TYPE].at, slots, 0);
+    rap_flatbuffer_vector(&self->out, slots[CHILDREN].at, 0, 4);
+}
+
 static void copy_fields(copier *self, size_t vector, const rap_drop *drops, size_t from) {
     typedef struct {
         size_t table;
@@ -95,7 +109,10 @@ static void copy_fields(copier *self, size_t vector, const rap_drop *drops, size
             rap_drop_child(drops, rap_arena_text(&self->arena, string_of(self, table, 0)));
         if (!rap_drop_is_whole(drop)) *RAP_PUSH(&self->arena, &kept) = (field){table, drop};
     }
-    size_t at = rap_flatbuffer_vector(&self->out, from, kept.count, 4);
+    size_t added = self->depth == 1 ? self->added->child_count : 0;
+    size_t at = rap_flatbuffer_vector(&self->out, from, kept.count + added, 4);
+    for (size_t i = 0; i < added; i++)
+        put_text_field(self, at + 4 * (kept.count + i), self->added->children[i].name);
     for (size_t i = 0; i < kept.count; i++)
         copy_table(self, kept.items[i].table, FIELD, kept.items[i].drops, at + 4 * i);
 }
@@ -158,9 +175,9 @@ static void copy_table(copier *self, size_t table, const char *form, const rap_d
     self->depth--;
 }
 
-bool rap_arrow_schema_drop(rap_bytes message, const rap_drop *drops, rap_metadata_editor edit,
-                           rap_buffer *out) {
-    copier self = {.in = message, .edit = edit, .steps_left = message.size * MAX_GROWTH};
+bool rap_arrow_schema_drop(rap_bytes message, const rap_drop *drops, const rap_field *added,
+ rap_metadata_editor edit, rap_buffer *out) {
+    copier self = {.in = message, .added = added, .edit = edit, .steps_left = message.size * MAX_GROWTH};
     /* Before Arrow 0.15 a message had no marker ahead of its size. */
     size_t root = follow(&self, load(&self, 0, 4) == UINT32_MAX ? 8 : 4);
     size_t schema = follow(&self, slot_of(&self, root, 2));

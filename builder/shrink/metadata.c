@@ -85,11 +85,11 @@ static rap_bytes edit_value(rap_bytes key, rap_bytes value, const rap_drop *drop
     return value;
 }
 
-static rap_bytes edit_arrow(rap_bytes value, const rap_drop *drops, rap_arena *arena) {
+static rap_bytes edit_arrow(rap_bytes value, const rap_drop *drops, const rap_field *added, rap_arena *arena) {
     gsize size;
     g_autofree guchar *message = g_base64_decode(rap_arena_text(arena, value), &size);
     RAP_BUFFER(edited);
-    if (!rap_arrow_schema_drop(rap_bytes_of(message, size), drops, edit_value, &edited))
+    if (!rap_arrow_schema_drop(rap_bytes_of(message, size), drops, added, edit_value, &edited))
         return (rap_bytes){0};
     char *text = g_base64_encode(edited.data, edited.size);
     rap_arena_defer(arena, g_free, text);
@@ -99,13 +99,14 @@ static rap_bytes edit_arrow(rap_bytes value, const rap_drop *drops, rap_arena *a
 rap_key_value_list rap_shrink_metadata(const rap_parquet_footer *footer, const rap_field *original,
                                        const rap_field *kept, rap_arena *arena) {
     rap_drop drops = rap_drop_between(original, kept, arena);
+    rap_field added = rap_added_columns(original, kept);
     rap_key_value_list pairs = {0};
     for (size_t i = 0; i < footer->key_value_count; i++) {
         rap_parquet_key_value pair = footer->key_values[i];
         if (rap_bytes_equal(pair.key, rap_bytes_of_text(RAP_LAYOUT_METADATA_KEY))) continue;
-        if (drops.children.count && pair.value.data) {
+        if ((drops.children.count || added.child_count) && pair.value.data) {
             pair.value = rap_bytes_equal(pair.key, rap_bytes_of_text("ARROW:schema"))
-                             ? edit_arrow(pair.value, &drops, arena)
+                             ? edit_arrow(pair.value, &drops, &added, arena)
                              : edit_value(pair.key, pair.value, &drops, arena);
             if (!pair.value.data) continue;
         }

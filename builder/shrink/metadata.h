@@ -7,6 +7,7 @@
 typedef RAP_VECTOR(rap_parquet_key_value) rap_key_value_list;
 
 /* The metadata for a file of `kept`, which is `original` less some columns and struct fields.
+ * It may end with new text columns, which only Arrow's schema gains.
  *
  * The schemas of Arrow, Spark, Iceberg, pandas and GeoParquet are edited. One that cannot be
  * parsed is left out, and so are those of Avro, Protobuf and Thrift, whose readers then go by the

@@ -14,6 +14,7 @@ typedef struct {
     rap_table_mark root_mark;
     rap_table_mark nested_mark;
     const char *nested_table; /* Relative to the root. */
+    const char *unfinished;   /* The path of a rewrite's marker. */
 } walk;
 
 static void add_exclude(walk *self, const char *glob) {
@@ -67,6 +68,8 @@ static bool skip(void *state, const char *path, bool is_folder) {
         if (slash) *slash = 0;
         /* Even if it is excluded, this folder must be entered to see whether it marks a table. */
         if (!slash && is_folder && strcmp(name, "metadata") == 0) return false;
+        if (!slash && strcmp(name, RAP_UNFINISHED_MARKER) == 0)
+            self->unfinished = rap_arena_text(self->arena, rap_bytes_of_text(path));
         if (is_hidden(name, slash || is_folder) || is_excluded(self, prefix, name)) return true;
         if (!slash) return false;
         *slash = '/';
@@ -86,6 +89,13 @@ static rap_status refuse_hudi(const char *folder) {
                                  "replaced and deleted rows beside the live ones",
                                  folder);
     return rap_status_with_hint(status, "export the table to plain Parquet, Delta or Iceberg");
+}
+
+static rap_status refuse_unfinished(const walk *self, const char *root) {
+    const char *folder = rap_url_parent(self->arena, rap_url_join(self->arena, root, self->unfinished));
+    return rap_status_with_hint(
+        rap_fail(RAP_ABORTED, "%s holds an unfinished rewrite, so rows may be missing or there twice", folder),
+        "wait for `rap rewrite` to end, or run it again if it was stopped");
 }
 
 static rap_status refuse_nested_table(const walk *self, const char *root) {
@@ -162,6 +172,7 @@ rap_status rap_listing_open(const rap_context *context, const char *source,
         return open_table(
             context, url,
             self.root_mark == RAP_MARK_DELTA ? RAP_LISTING_DELTA : RAP_LISTING_ICEBERG, arena, out);
+    if (self.unfinished && found.kind == RAP_FOUND_FOLDER) return refuse_unfinished(&self, found.root);
     if (self.nested_mark) return refuse_nested_table(&self, found.root);
     if (found.kind != RAP_FOUND_FILE && (!given.is_known || self.root_mark))
         RAP_TRY(refuse_part_of_table(context, url, &found, arena));

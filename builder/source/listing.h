@@ -12,6 +12,9 @@
 #include "lib/rows/column.h"
 #include "lib/store/store.h"
 
+/* The file that a folder holds while a rewrite writes to it. Such a folder is not listed. */
+#define RAP_UNFINISHED_MARKER "_rap_rewrite_unfinished"
+
 typedef struct {
     /* `path` is relative to the listing's root. Of a table's file that lies outside the root, it is
      * the whole URL. A table may leave `identity` NULL, since it never replaces a file. */
