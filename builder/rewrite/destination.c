@@ -280,7 +280,8 @@ static rap_status is_parquet(const rap_destination *self, const rap_object *file
     *out = g_str_has_suffix(file->path, SUFFIX);
     uint8_t magic[4];
     if (*out || file->size < sizeof magic) return RAP_OK;
-    RAP_TRY(rap_store_read_all(self->options->context, &(rap_store_read){file, 0, sizeof magic, magic}, 1));
+    RAP_TRY(rap_store_read_all(self->options->context,
+                               &(rap_store_read){file, 0, sizeof magic, magic}, 1));
     *out = memcmp(magic, "PAR1", sizeof magic) == 0;
     return RAP_OK;
 }

@@ -36,7 +36,8 @@ rap_key_value_list rap_move_metadata(const rap_source_survey *survey, const rap_
     for (size_t i = 0; i < survey->key_values.count; i++) {
         rap_parquet_key_value pair = survey->key_values.items[i];
         bool is_arrow = rap_bytes_equal(pair.key, rap_bytes_of_text("ARROW:schema"));
-        if (!is_schema_key(pair.key) || (is_part && (is_arrow || old.child_count == schema->child_count)))
+        if (!is_schema_key(pair.key) ||
+            (is_part && (is_arrow || old.child_count == schema->child_count)))
             *RAP_PUSH(arena, &kept) = pair;
     }
     rap_parquet_footer footer = {.key_values = kept.items, .key_value_count = kept.count};

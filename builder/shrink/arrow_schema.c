@@ -176,8 +176,9 @@ static void copy_table(copier *self, size_t table, const char *form, const rap_d
 }
 
 bool rap_arrow_schema_drop(rap_bytes message, const rap_drop *drops, const rap_field *added,
- rap_metadata_editor edit, rap_buffer *out) {
-    copier self = {.in = message, .added = added, .edit = edit, .steps_left = message.size * MAX_GROWTH};
+                           rap_metadata_editor edit, rap_buffer *out) {
+    copier self = {
+        .in = message, .added = added, .edit = edit, .steps_left = message.size * MAX_GROWTH};
     /* Before Arrow 0.15 a message had no marker ahead of its size. */
     size_t root = follow(&self, load(&self, 0, 4) == UINT32_MAX ? 8 : 4);
     size_t schema = follow(&self, slot_of(&self, root, 2));

@@ -12,4 +12,4 @@ typedef rap_bytes (*rap_metadata_editor)(rap_bytes key, rap_bytes value, const r
 /* Both are IPC messages. The fields of the struct `added` go at the end, as text that may be null.
  * Returns false if `message` is corrupt or has an unknown type. */
 bool rap_arrow_schema_drop(rap_bytes message, const rap_drop *drops, const rap_field *added,
- rap_metadata_editor edit, rap_buffer *out);
+                           rap_metadata_editor edit, rap_buffer *out);

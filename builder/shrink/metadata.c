@@ -85,7 +85,8 @@ static rap_bytes edit_value(rap_bytes key, rap_bytes value, const rap_drop *drop
     return value;
 }
 
-static rap_bytes edit_arrow(rap_bytes value, const rap_drop *drops, const rap_field *added, rap_arena *arena) {
+static rap_bytes edit_arrow(rap_bytes value, const rap_drop *drops, const rap_field *added,
+                            rap_arena *arena) {
     gsize size;
     g_autofree guchar *message = g_base64_decode(rap_arena_text(arena, value), &size);
     RAP_BUFFER(edited);

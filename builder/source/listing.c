@@ -92,9 +92,11 @@ static rap_status refuse_hudi(const char *folder) {
 }
 
 static rap_status refuse_unfinished(const walk *self, const char *root) {
-    const char *folder = rap_url_parent(self->arena, rap_url_join(self->arena, root, self->unfinished));
+    const char *folder =
+        rap_url_parent(self->arena, rap_url_join(self->arena, root, self->unfinished));
     return rap_status_with_hint(
-        rap_fail(RAP_ABORTED, "%s holds an unfinished rewrite, so rows may be missing or there twice", folder),
+        rap_fail(RAP_ABORTED,
+                 "%s holds an unfinished rewrite, so rows may be missing or there twice", folder),
         "wait for `rap rewrite` to end, or run it again if it was stopped");
 }
 
@@ -172,7 +174,8 @@ rap_status rap_listing_open(const rap_context *context, const char *source,
         return open_table(
             context, url,
             self.root_mark == RAP_MARK_DELTA ? RAP_LISTING_DELTA : RAP_LISTING_ICEBERG, arena, out);
-    if (self.unfinished && found.kind == RAP_FOUND_FOLDER) return refuse_unfinished(&self, found.root);
+    if (self.unfinished && found.kind == RAP_FOUND_FOLDER)
+        return refuse_unfinished(&self, found.root);
     if (self.nested_mark) return refuse_nested_table(&self, found.root);
     if (found.kind != RAP_FOUND_FILE && (!given.is_known || self.root_mark))
         RAP_TRY(refuse_part_of_table(context, url, &found, arena));
