@@ -1,84 +1,144 @@
 #include "builder/index/index.h"
 
-#define MAX_STARTS 8
+#include "lib/base/random.h"
+
+#define MAX_STARTS 16
+
+/* What a start built, whose commit then lost to another writer's. */
+typedef struct {
+    rap_arena arena;
+    rap_uuid uuid; /* Of the dataset, whose drop deletes them. */
+    rap_recipe recipe;
+    const bool *new_indexes;
+    rap_run_output_list outputs;
+    rap_file_id_list backfilled; /* The kept files that have entries in the new indexes. Ascending. */
+} leftovers;
 
 typedef struct {
     const rap_catalog *catalog;
     const rap_context *context;
-    const char *name;
-} catalog_target;
+    const rap_index_request *request;
+    leftovers earlier;
+} update;
 
-rap_status rap_index_check_apart(const rap_catalog *catalog, const char *source) {
-    RAP_ARENA(arena);
-    const char *url = NULL;
-    rap_status_free(rap_url_parse(&arena, source, &url));
-    const char *inside = url ? rap_url_relative(url, catalog->url) : NULL;
-    if (!inside) return RAP_OK;
-    const char *path = rap_arena_format(&arena, "/%s", inside);
-    if (strstr(path, "/.") || strstr(path, "/_")) return RAP_OK;
-    return rap_status_with_hint(
-        rap_fail(RAP_INVALID_ARGUMENT, "the catalog %s is inside the source", catalog->url),
-        "pass a --catalog outside it, or one whose name starts with `.` or `_`");
-}
-
-rap_status rap_index_open_base(const rap_catalog *catalog, const rap_context *context,
-                               const rap_index_request *request, rap_arena *arena, rap_base *out) {
-    const rap_version *version = NULL;
-    if (request->change.source) RAP_TRY(rap_index_check_apart(catalog, request->change.source));
-    if (request->change.source || request->change.key.count)
-        RAP_TRY(rap_catalog_find(catalog, context, request->name, arena, &version));
-    else
-        RAP_TRY(rap_catalog_latest(catalog, context, request->name, arena, &version));
-    return rap_base_open(catalog, context, version, arena, out);
-}
-
-static rap_status open_catalog(void *state, const rap_index_request *request, rap_arena *arena,
-                               rap_base *base, rap_uploader *uploader) {
-    catalog_target *self = state;
-    self->name = request->name;
-    *uploader = rap_publish_uploader(self->catalog, self->context, self->name, arena);
-    return rap_index_open_base(self->catalog, self->context, request, arena, base);
-}
-
-static rap_status publish_to_catalog(void *state, const rap_build_plan *plan, rap_arena *arena,
-                                     rap_published *out) {
-    const catalog_target *self = state;
-    return rap_publish(self->catalog, self->context, self->name, &plan->draft, arena, out);
-}
-
-rap_index_target rap_index_target_of_catalog(const rap_catalog *catalog, const rap_context *context,
-                                             rap_arena *arena) {
-    catalog_target *self = RAP_NEW(arena, catalog_target, 1);
-    *self = (catalog_target){.catalog = catalog, .context = context};
-    return (rap_index_target){open_catalog, publish_to_catalog, self};
-}
-
-static rap_status update_once(const rap_index_target *target, const rap_context *context,
-                              const rap_index_request *request, rap_arena *kept,
-                              rap_published *out) {
-    RAP_ARENA(arena);
-    rap_base base;
-    rap_uploader uploader;
-    RAP_TRY(target->open(target->state, request, &arena, &base, &uploader));
-    rap_build_plan plan;
-    RAP_TRY(rap_build_plan_start(context, request, &base, &arena, &plan));
-    RAP_TRY(rap_build_plan_bind(&plan, 0, plan.added.count, &arena));
-    if (!rap_build_plan_can_keep(&plan)) {
-        rap_build_plan_keep_nothing(&plan, &arena);
-        RAP_TRY(rap_build_plan_bind(&plan, 0, plan.added.count, &arena));
+/* Whether the leftovers have the indexes that the plan needs, in the same places. */
+static bool fit(const leftovers *earlier, const rap_build_plan *plan) {
+    const rap_recipe *made = &earlier->recipe, *wanted = &plan->recipe;
+    const rap_version *base = plan->draft.base->version;
+    if (!base || !rap_uuid_equal(base->uuid, earlier->uuid) || !earlier->outputs.count || made->index_count != wanted->index_count ||
+        strcmp(made->dataset.root, wanted->dataset.root) != 0)
+        return false;
+    for (size_t i = 1; i < made->index_count; i++) {
+        if (strcmp(made->keys[i].items->text, wanted->keys[i].items->text) != 0) return false;
+        if ((earlier->new_indexes && earlier->new_indexes[i]) != (plan->new_indexes && plan->new_indexes[i]))
+            return false;
     }
-    RAP_TRY(rap_build_plan_run(&plan, 0, 1, &uploader, &arena));
-    RAP_TRY(target->publish(target->state, &plan, &arena, out));
-    rap_version_hold(kept, out->version);
+    return rap_recipe_serves(made, wanted);
+}
+
+static bool holds(const rap_file_id_list *ascending, uint64_t id) {
+    return ascending->count &&
+           bsearch(&id, ascending->items, ascending->count, sizeof id, rap_file_id_compare);
+}
+
+static void sort_ids(rap_file_id_list *ids) {
+    rap_sort(ids->items, ids->count, sizeof *ids->items, rap_file_id_compare);
+}
+
+/* Takes the leftovers into the draft, and off the plan's added files. */
+static rap_status reuse(const update *self, rap_build_plan *plan, rap_arena *arena) {
+    const rap_run_output_list *outputs = &self->earlier.outputs;
+    rap_base built;
+    rap_file_list replaced;
+    RAP_TRY(rap_base_of_outputs(self->catalog, self->context, self->request->name, outputs, arena, &built, &replaced));
+    for (size_t i = 0; i < outputs->count; i++) *RAP_PUSH(arena, &plan->draft.outputs) = outputs->items[i];
+    rap_file_id_list reused = {0};
+    size_t left = 0;
+    for (size_t i = 0; i < plan->added.count; i++) {
+        const rap_listed_file *listed = plan->added.items[i].listed;
+        const rap_file *file = rap_base_find(&built, listed->object.path);
+        if (file && rap_build_plan_is_current(plan, listed, file))
+            *RAP_PUSH(arena, &reused) = file->id;
+        else
+            plan->added.items[left++] = plan->added.items[i];
+    }
+    plan->added.count = left;
+    sort_ids(&reused);
+    for (size_t i = 0; i < built.files.count; i++)
+        if (!holds(&reused, built.files.items[i]->id))
+            *RAP_PUSH(arena, &plan->draft.removed) = built.files.items[i]->id;
     return RAP_OK;
 }
 
-rap_status rap_index_update(const rap_index_target *target, const rap_context *context,
-                            const rap_index_request *request, rap_arena *arena,
-                            rap_published *out) {
-    for (int starts = 1;; starts++) {
-        rap_status status = update_once(target, context, request, arena, out);
-        if (rap_status_code(status) != RAP_ABORTED || starts == MAX_STARTS) return status;
-        rap_status_free(status);
+static rap_status build_run(const update *self, rap_build_plan *plan, const rap_input_list *inputs,
+                            const bool *indexes, rap_arena *arena) {
+    if (!inputs->count) return RAP_OK;
+    const rap_uploader uploader = rap_publish_uploader(self->catalog, self->context, self->request->name, arena);
+    const rap_run run = {.workshop = &plan->workshop,
+                         .recipe = &plan->recipe,
+                         .inputs = inputs->items,
+                         .input_count = inputs->count,
+                         .indexes = indexes};
+    return rap_run_build(&run, &uploader, arena, RAP_PUSH(arena, &plan->draft.outputs));
+}
+
+/* Sets the draft's outputs, and notes them in `out`. */
+static rap_status build(const update *self, rap_build_plan *plan, rap_arena *arena, leftovers *out) {
+    *out = (leftovers){.recipe = plan->recipe, .new_indexes = plan->new_indexes};
+    rap_file_id_list done = {0};
+    if (fit(&self->earlier, plan)) {
+        RAP_TRY(reuse(self, plan, arena));
+        done = self->earlier.backfilled;
     }
+    uint64_t first_id = rap_random_u64();
+    for (size_t i = 0; i < plan->added.count; i++) plan->added.items[i].file.id = first_id + i;
+    RAP_TRY(build_run(self, plan, &plan->added, NULL, arena));
+
+    rap_input_list lacking = {0};
+    for (size_t i = 0; i < done.count; i++) *RAP_PUSH(arena, &out->backfilled) = done.items[i];
+    for (size_t i = 0; plan->new_indexes && i < plan->kept.count; i++) {
+        if (holds(&done, plan->kept.items[i].file.id)) continue;
+        *RAP_PUSH(arena, &lacking) = plan->kept.items[i];
+        *RAP_PUSH(arena, &out->backfilled) = plan->kept.items[i].file.id;
+    }
+    sort_ids(&out->backfilled);
+    RAP_TRY(build_run(self, plan, &lacking, plan->new_indexes, arena));
+    out->outputs = plan->draft.outputs;
+    return RAP_OK;
+}
+
+static rap_status start(update *self, rap_index_outcome *out) {
+    RAP_ARENA(arena);
+    const rap_version *version = NULL;
+    RAP_TRY(rap_build_plan_find_base(self->catalog, self->context, self->request, &arena, &version));
+    rap_base base;
+    RAP_TRY(rap_base_open(self->catalog, self->context, version, &arena, &base));
+    rap_build_plan plan;
+    RAP_TRY(rap_build_plan_start(self->context, self->request, &base, &arena, &plan));
+    RAP_TRY(rap_build_plan_bind(&plan, SIZE_MAX, &arena));
+    leftovers built;
+    RAP_TRY(build(self, &plan, &arena, &built));
+    rap_published published;
+    rap_status status = rap_publish(self->catalog, self->context, self->request->name, &plan.draft, &arena, &published);
+    if (!status) {
+        *out = published.outcome;
+    } else if (version) {
+        built.uuid = version->uuid;
+        built.arena = self->earlier.arena;
+        rap_arena_adopt(&built.arena, &arena);
+        self->earlier = built;
+    }
+    return status;
+}
+
+rap_status rap_index_update(const rap_catalog *catalog, const rap_context *context,
+                            const rap_index_request *request, rap_index_outcome *out) {
+    update self = {.catalog = catalog, .context = context, .request = request};
+    rap_status status = start(&self, out);
+    for (int starts = 1; rap_status_code(status) == RAP_ABORTED && starts < MAX_STARTS; starts++) {
+        rap_status_free(status);
+        status = start(&self, out);
+    }
+    rap_arena_free(&self.earlier.arena);
+    return status;
 }

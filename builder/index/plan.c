@@ -1,9 +1,30 @@
 #include "builder/index/plan.h"
 
-#include "lib/base/random.h"
 #include "lib/rows/schema.h"
 
-static rap_status check_not_paused(const rap_index_request *request, const rap_version *base) {
+/* Refuses a catalog whose files a listing of `source` would take for data. */
+static rap_status check_apart(const rap_catalog *catalog, const char *source) {
+    RAP_ARENA(arena);
+    const char *url = NULL;
+    rap_status_free(rap_url_parse(&arena, source, &url));
+    const char *inside = url ? rap_url_relative(url, catalog->url) : NULL;
+    if (!inside) return RAP_OK;
+    const char *path = rap_arena_format(&arena, "/%s", inside);
+    if (strstr(path, "/.") || strstr(path, "/_")) return RAP_OK;
+    return rap_status_with_hint(
+        rap_fail(RAP_INVALID_ARGUMENT, "the catalog %s is inside the source", catalog->url),
+        "pass a --catalog outside it, or one whose name starts with `.` or `_`");
+}
+
+rap_status rap_build_plan_find_base(const rap_catalog *catalog, const rap_context *context,
+                               const rap_index_request *request, rap_arena *arena, const rap_version **out) {
+    if (request->change.source) RAP_TRY(check_apart(catalog, request->change.source));
+    if (request->change.source || request->change.key.count)
+        return rap_catalog_find(catalog, context, request->name, arena, out);
+    return rap_catalog_latest(catalog, context, request->name, arena, out);
+}
+
+rap_status rap_build_plan_check_not_paused(const rap_index_request *request, const rap_version *base) {
     if (!base || !base->paused || request->resume) return RAP_OK;
     return rap_status_with_hint(
         rap_fail(RAP_FAILED_PRECONDITION, "%s was rolled back, which paused its refreshes",
@@ -17,8 +38,9 @@ static bool has_identity(const rap_build_plan *plan, const rap_listed_file *list
     if (listed->object.identity)
         return listed->object.size == file->size &&
                strcmp(listed->object.identity, file->identity) == 0;
+    const rap_version *base = plan->draft.base->version;
     if (!rap_url_is_local(listed->object.url))
-        return strcmp(plan->listing.root, plan->draft.base->version->dataset.root) == 0;
+        return !base || strcmp(plan->listing.root, base->dataset.root) == 0;
     const rap_object indexed = {
         .url = listed->object.url, .size = file->size, .identity = file->identity};
     rap_status status = rap_store_check(plan->workshop.context, &indexed);
@@ -47,6 +69,11 @@ static bool opens_alike(const rap_listing *listing, const rap_listed_file *liste
     return memo->schema && rap_listing_opens_alike(listing, listed, memo->schema);
 }
 
+bool rap_build_plan_is_current(const rap_build_plan *plan, const rap_listed_file *listed,
+                               const rap_file *file) {
+    return file->deletes_digest == listed->deletes_digest && has_identity(plan, listed, file);
+}
+
 static void compare_files(rap_build_plan *plan, rap_arena *arena) {
     const rap_file_list *had = &plan->draft.base->files;
     schema_memo memo = {0};
@@ -56,15 +83,14 @@ static void compare_files(rap_build_plan *plan, rap_arena *arena) {
         int order = 1;
         while (next < had->count &&
                (order = strcmp(had->items[next]->path, listed->object.path)) < 0)
-            *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++];
+            *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++]->id;
         const rap_file *file = order == 0 ? had->items[next++] : NULL;
-        if (file && file->deletes_digest == listed->deletes_digest &&
-            has_identity(plan, listed, file) && opens_alike(&plan->listing, listed, file, &memo))
+        if (file && rap_build_plan_is_current(plan, listed, file) && opens_alike(&plan->listing, listed, file, &memo))
             *RAP_PUSH(arena, &plan->kept) = (rap_input){.listed = listed, .file = *file};
         else
             *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = listed};
     }
-    while (next < had->count) *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++];
+    while (next < had->count) *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++]->id;
     rap_arena_free(&memo.arena);
 }
 
@@ -75,15 +101,28 @@ static bool reads_files_alike(const rap_dataset *before, const rap_dataset *afte
                            rap_bytes_of_text(after->table_format));
 }
 
+static int compare_inputs(const void *a, const void *b) {
+    return strcmp(((const rap_input *)a)->listed->object.path,
+                  ((const rap_input *)b)->listed->object.path);
+}
+
+static void keep_nothing(rap_build_plan *plan, rap_arena *arena) {
+    for (size_t i = 0; i < plan->kept.count; i++)
+        *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = plan->kept.items[i].listed};
+    rap_sort(plan->added.items, plan->added.count, sizeof(rap_input), compare_inputs);
+    plan->kept.count = 0;
+    plan->draft.replace = true;
+}
+
 rap_status rap_build_plan_start(const rap_context *context, const rap_index_request *request,
                                 const rap_base *base, rap_arena *arena, rap_build_plan *out) {
     const rap_version *version = base->version;
-    RAP_TRY(check_not_paused(request, version));
+    RAP_TRY(rap_build_plan_check_not_paused(request, version));
     *out = (rap_build_plan){.draft = {.base = base, .resume = request->resume}};
     rap_dataset *dataset = &out->draft.dataset;
     RAP_TRY(rap_settings_apply(arena, request->name, version ? &version->dataset : NULL,
                                &request->change, dataset));
-    RAP_TRY(rap_settings_list(context, version, dataset, arena, &out->listing));
+    RAP_TRY(rap_settings_list(context, version ? &version->dataset : NULL, dataset, arena, &out->listing));
     out->draft.table_schema = out->listing.schema;
     if (version && out->listing.schema)
         rap_settings_follow_renames(arena, dataset, version->schema, out->listing.schema);
@@ -91,11 +130,12 @@ rap_status rap_build_plan_start(const rap_context *context, const rap_index_requ
                                     request->memory, request->progress);
     compare_files(out, arena);
     if (version && (request->rebuild || !reads_files_alike(&version->dataset, dataset)))
-        rap_build_plan_keep_nothing(out, arena);
+        keep_nothing(out, arena);
     return RAP_OK;
 }
 
-rap_status rap_build_plan_bind(rap_build_plan *plan, size_t first, size_t end, rap_arena *arena) {
+static rap_status bind_sample(rap_build_plan *plan, size_t sample, rap_arena *arena) {
+    size_t end = plan->added.count, first = end - RAP_MIN(sample, end);
     if (first < end)
         RAP_TRY(rap_survey(&plan->workshop, plan->added.items + first, end - first, arena));
     rap_file_list files = {0};
@@ -108,7 +148,14 @@ rap_status rap_build_plan_bind(rap_build_plan *plan, size_t first, size_t end, r
     return rap_union_bind(arena, &plan->draft.dataset, schema, &files, &plan->recipe);
 }
 
-bool rap_build_plan_can_keep(const rap_build_plan *plan) {
+static rap_status bind(rap_build_plan *plan, size_t sample, rap_arena *arena) {
+    rap_status status = bind_sample(plan, sample, arena);
+    if (rap_status_code(status) != RAP_INVALID_ARGUMENT || sample >= plan->added.count) return status;
+    rap_status_free(status);
+    return bind_sample(plan, SIZE_MAX, arena);
+}
+
+static bool can_keep(const rap_build_plan *plan) {
     if (!plan->kept.count) return true;
     RAP_ARENA(arena);
     const rap_version *base = plan->draft.base->version;
@@ -120,35 +167,6 @@ bool rap_build_plan_can_keep(const rap_build_plan *plan) {
     return serves;
 }
 
-static int compare_inputs(const void *a, const void *b) {
-    return strcmp(((const rap_input *)a)->listed->object.path,
-                  ((const rap_input *)b)->listed->object.path);
-}
-
-void rap_build_plan_keep_nothing(rap_build_plan *plan, rap_arena *arena) {
-    for (size_t i = 0; i < plan->kept.count; i++)
-        *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = plan->kept.items[i].listed};
-    rap_sort(plan->added.items, plan->added.count, sizeof(rap_input), compare_inputs);
-    plan->kept.count = 0;
-    plan->draft.replace = true;
-}
-
-size_t rap_build_plan_share_start(const rap_input_list *files, size_t share, size_t share_count) {
-    if (share == share_count) return files->count;
-    rap_uint128 total = 0, before = 0;
-    for (size_t i = 0; i < files->count; i++) total += files->items[i].listed->object.size + 1;
-    size_t start = 0;
-    while (before * share_count < total * share)
-        before += files->items[start++].listed->object.size + 1;
-    return start;
-}
-
-void rap_build_plan_number_files(rap_input *inputs, size_t count) {
-    uint64_t id = rap_random_u64();
-    for (size_t i = 0; i < count; i++) inputs[i].file.id = id + i;
-}
-
-/* The secondary indexes that the base lacks, or NULL if there are none. */
 static const bool *new_indexes(const rap_build_plan *plan, rap_arena *arena) {
     if (!plan->kept.count) return NULL;
     bool *is_new = RAP_NEW(arena, bool, plan->recipe.index_count), any = false;
@@ -160,23 +178,12 @@ static const bool *new_indexes(const rap_build_plan *plan, rap_arena *arena) {
     return any ? is_new : NULL;
 }
 
-rap_status rap_build_plan_run(rap_build_plan *plan, size_t share, size_t share_count,
-                              const rap_uploader *uploader, rap_arena *arena) {
-    rap_run_output *outputs = RAP_NEW(arena, rap_run_output, 2);
-    plan->draft.outputs = outputs;
-    rap_build_plan_number_files(plan->added.items, plan->added.count);
-    const bool *backfilled = new_indexes(plan, arena);
-    const rap_input_list *lists[] = {&plan->added, &plan->kept};
-    for (size_t i = 0; i < (backfilled ? 2 : 1); i++) {
-        size_t first = rap_build_plan_share_start(lists[i], share, share_count);
-        size_t end = rap_build_plan_share_start(lists[i], share + 1, share_count);
-        if (first == end) continue;
-        const rap_run run = {.workshop = &plan->workshop,
-                             .recipe = &plan->recipe,
-                             .inputs = lists[i]->items + first,
-                             .input_count = end - first,
-                             .indexes = i ? backfilled : NULL};
-        RAP_TRY(rap_run_build(&run, uploader, arena, &outputs[plan->draft.output_count++]));
+rap_status rap_build_plan_bind(rap_build_plan *plan, size_t sample, rap_arena *arena) {
+    RAP_TRY(bind(plan, sample, arena));
+    if (!can_keep(plan)) {
+        keep_nothing(plan, arena);
+        RAP_TRY(bind(plan, sample, arena));
     }
+    plan->new_indexes = new_indexes(plan, arena);
     return RAP_OK;
 }

@@ -22,30 +22,29 @@ typedef struct {
 
     rap_input_list added; /* New and changed files, in path order. */
     rap_input_list kept;  /* Each with the `file` that the base has for it. */
+
+    /* The secondary indexes that the kept files have no entries in, or NULL if there are none. */
+    const bool *new_indexes;
 } rap_build_plan;
+
+/* The latest version, or NULL if the request can create the dataset. */
+RAP_MUST_USE rap_status rap_build_plan_find_base(const rap_catalog *catalog, const rap_context *context,
+                                            const rap_index_request *request, rap_arena *arena,
+                                            const rap_version **out);
 
 /* Lists the source and compares it with `base`, reading no data file. */
 RAP_MUST_USE rap_status rap_build_plan_start(const rap_context *context,
                                              const rap_index_request *request, const rap_base *base,
                                              rap_arena *arena, rap_build_plan *out);
 
-/* Surveys the added files from `first` up to `end`, and binds the recipe to them and the kept. */
-RAP_MUST_USE rap_status rap_build_plan_bind(rap_build_plan *plan, size_t first, size_t end,
-                                            rap_arena *arena);
+/* Surveys the added files, and binds the recipe to them and the kept. If the kept files' entries do
+ * not hold under that recipe, it keeps none. Only the last `sample` added files are surveyed, as
+ * long as they have the columns that the settings name. */
+RAP_MUST_USE rap_status rap_build_plan_bind(rap_build_plan *plan, size_t sample, rap_arena *arena);
 
-/* Whether the kept files' entries still hold under the bound recipe. */
-bool rap_build_plan_can_keep(const rap_build_plan *plan);
+/* Whether `file` is an indexing of the listed file as it is now. */
+bool rap_build_plan_is_current(const rap_build_plan *plan, const rap_listed_file *listed,
+                               const rap_file *file);
 
-/* Has every file read again. The recipe must then be bound anew. */
-void rap_build_plan_keep_nothing(rap_build_plan *plan, rap_arena *arena);
-
-/* Builds one of `share_count` even shares of the work, and sets the draft's outputs: a run of added
- * files, and one of kept files if there are new secondary indexes. */
-RAP_MUST_USE rap_status rap_build_plan_run(rap_build_plan *plan, size_t share, size_t share_count,
-                                           const rap_uploader *uploader, rap_arena *arena);
-
-/* Where a share of the files starts. Shares are consecutive, and about equal in bytes. */
-size_t rap_build_plan_share_start(const rap_input_list *files, size_t share, size_t share_count);
-
-/* Gives files ids that no other run has. */
-void rap_build_plan_number_files(rap_input *inputs, size_t count);
+/* Fails if a rollback has paused the dataset. `base` may be NULL. */
+RAP_MUST_USE rap_status rap_build_plan_check_not_paused(const rap_index_request *request, const rap_version *base);

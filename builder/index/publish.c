@@ -37,10 +37,44 @@ const rap_file *rap_base_find(const rap_base *base, const char *path) {
     return found ? *found : NULL;
 }
 
-uint64_t rap_publish_find_job(const rap_version *version, const char *job) {
-    for (size_t i = 0; version && job && i < version->job_count; i++)
-        if (strcmp(version->jobs[i].id, job) == 0) return version->jobs[i].version;
-    return 0;
+typedef struct {
+    const rap_file *file;
+    size_t output;
+} built_file;
+
+static int compare_built(const void *a, const void *b) {
+    const built_file *left = a, *right = b;
+    int order = strcmp(left->file->path, right->file->path);
+    return order ? order : RAP_COMPARE(left->output, right->output);
+}
+
+rap_status rap_base_of_outputs(const rap_catalog *catalog, const rap_context *context,
+                               const char *name, const rap_run_output_list *outputs,
+                               rap_arena *arena, rap_base *out, rap_file_list *replaced) {
+    RAP_VECTOR(built_file) all = {0};
+    for (size_t i = 0; i < outputs->count; i++) {
+        const rap_part *part = &outputs->items[i].file_table;
+        if (!part->size) continue;
+        rap_file_table table;
+        RAP_TRY(rap_file_table_open(context, rap_catalog_part_url(catalog, arena, name, part->id),
+                                    part, arena, &table));
+        for (size_t j = 0; j < table.count; j++)
+            *RAP_PUSH(arena, &all) = (built_file){&table.files[j], i};
+    }
+    rap_sort(all.items, all.count, sizeof *all.items, compare_built);
+    *out = (rap_base){0};
+    *replaced = (rap_file_list){0};
+    for (size_t i = 0; i < all.count; i++) {
+        const rap_file *file = all.items[i].file;
+        bool is_last = i + 1 == all.count || strcmp(file->path, all.items[i + 1].file->path) != 0;
+        rap_file_list *list = is_last ? &out->files : replaced;
+        *RAP_PUSH(arena, list) = file;
+    }
+    return RAP_OK;
+}
+
+rap_index_outcome rap_index_outcome_of(const rap_version *version) {
+    return (rap_index_outcome){.version = version->number, .file_count = version->file_count, .row_count = version->row_count};
 }
 
 /* One try at committing a draft on top of `onto`. */
@@ -49,7 +83,9 @@ typedef struct {
     const rap_context *context;
     const char *name;
     const rap_draft *draft;
-    const rap_file_list *added;
+    rap_base added;
+    rap_file_list replaced; /* Added files that a later output has too. */
+    rap_file_id_list removed_ids; /* The draft's, ascending. */
     const rap_base *onto;
     rap_arena *arena;
 
@@ -58,6 +94,7 @@ typedef struct {
     rap_file_list live;    /* The new version's files. */
     rap_file_list removed; /* Files of `onto`, and added files that it has already. */
     size_t added_count;
+    size_t changed_count; /* Among both the added and the removed. */
     size_t removed_count;
     rap_recipe recipe;
 } attempt;
@@ -85,27 +122,41 @@ static rap_status is_overtaken(const attempt *self, const rap_file *mine, const 
     return RAP_OK;
 }
 
+static bool is_removed(const attempt *self, const rap_file *file) {
+    const rap_file_id_list *ids = &self->removed_ids;
+    return ids->count &&
+           bsearch(&file->id, ids->items, ids->count, sizeof *ids->items, rap_file_id_compare);
+}
+
 static rap_status place_added(attempt *self, const rap_file *file) {
+    if (is_removed(self, file)) {
+        *RAP_PUSH(self->arena, &self->removed) = file;
+        return RAP_OK;
+    }
     const rap_file *const *there = self->replace ? NULL : locate(self->onto, file->path);
     bool overtaken = false;
     if (there) RAP_TRY(is_overtaken(self, file, *there, &overtaken));
     *RAP_PUSH(self->arena, overtaken ? &self->removed : &self->live) = file;
     if (there) self->is_gone[there - self->onto->files.items] = !overtaken;
     self->added_count += !overtaken;
+    self->changed_count += there && !overtaken;
     return RAP_OK;
 }
 
 static rap_status choose_files(attempt *self) {
-    const rap_file_list *had = &self->onto->files, *removed = &self->draft->removed;
+    const rap_file_list *had = &self->onto->files;
     self->is_gone = RAP_NEW(self->arena, bool, had->count);
-    for (size_t i = 0; i < removed->count; i++) {
-        const rap_file *const *there = locate(self->onto, removed->items[i]->path);
-        if (there && (*there)->id == removed->items[i]->id)
-            self->is_gone[there - had->items] = true;
-    }
-    for (size_t i = 0; i < self->added->count; i++)
-        RAP_TRY(place_added(self, self->added->items[i]));
+    for (size_t i = 0; i < had->count; i++) self->is_gone[i] = is_removed(self, had->items[i]);
+    for (size_t i = 0; i < self->replaced.count; i++)
+        *RAP_PUSH(self->arena, &self->removed) = self->replaced.items[i];
+    for (size_t i = 0; i < self->added.files.count; i++)
+        RAP_TRY(place_added(self, self->added.files.items[i]));
     if (!self->added_count) self->removed.count = 0;
+    for (size_t i = 0; i < had->count && self->replace; i++) {
+        const rap_file *anew = rap_base_find(&self->added, had->items[i]->path);
+        self->changed_count += anew && !is_removed(self, anew);
+        self->removed_count++;
+    }
     for (size_t i = 0; i < had->count && !self->replace; i++) {
         *RAP_PUSH(self->arena, self->is_gone[i] ? &self->removed : &self->live) = had->items[i];
         self->removed_count += self->is_gone[i];
@@ -131,13 +182,10 @@ static rap_status bind(attempt *self) {
     const rap_field *schema = draft->table_schema;
     if (!schema && !self->live.count && version) schema = version->schema;
     RAP_TRY(rap_union_bind(self->arena, &draft->dataset, schema, &self->live, &self->recipe));
-    for (size_t i = 1; i < self->live.count; i++)
-        if (strcmp(self->live.items[i - 1]->path, self->live.items[i]->path) == 0)
-            return rap_fail(RAP_INVALID_ARGUMENT, "%s is added twice", self->live.items[i]->path);
-    for (size_t i = 0; i < draft->output_count; i++) {
-        if (draft->outputs[i].fragment_count != self->recipe.index_count)
+    for (size_t i = 0; i < draft->outputs.count; i++) {
+        if (draft->outputs.items[i].fragment_count != self->recipe.index_count)
             return rap_fail(RAP_INVALID_ARGUMENT, "a run was built for other indexes");
-        RAP_TRY(check_serves(self, &self->recipe.dataset, draft->outputs[i].schema));
+        RAP_TRY(check_serves(self, &self->recipe.dataset, draft->outputs.items[i].schema));
     }
     if (self->live.count == self->added_count) return RAP_OK;
     return check_serves(self, &version->dataset, version->schema);
@@ -171,8 +219,8 @@ static bool changes_nothing(const attempt *self) {
 /* The parts of the draft's runs for one index, or their file tables if `index` is NULL. */
 static rap_parts parts_of(const attempt *self, const size_t *index) {
     RAP_VECTOR(rap_part) parts = {0};
-    for (size_t i = 0; i < self->draft->output_count; i++) {
-        const rap_run_output *output = &self->draft->outputs[i];
+    for (size_t i = 0; i < self->draft->outputs.count; i++) {
+        const rap_run_output *output = &self->draft->outputs.items[i];
         if (output->file_table.size && !self->added_count) continue;
         rap_part part = index ? output->fragments[*index] : output->file_table;
         if (part.size) *RAP_PUSH(self->arena, &parts) = part;
@@ -203,7 +251,7 @@ static rap_status try_commit(attempt *self, rap_published *out) {
     RAP_TRY(bind(self));
     if (is_rebased && !can_rebase(self)) return fail_overtaken(self->name);
     if (changes_nothing(self)) {
-        *out = (rap_published){.version = self->onto->version};
+        *out = (rap_published){self->onto->version, rap_index_outcome_of(self->onto->version)};
         return RAP_OK;
     }
     rap_parts *fragments = RAP_NEW(self->arena, rap_parts, self->recipe.index_count);
@@ -221,24 +269,20 @@ static rap_status try_commit(attempt *self, rap_published *out) {
         .resume = self->draft->resume,
         .job = self->draft->job,
     };
-    *out = (rap_published){NULL, true, self->added_count, self->removed_count};
+    *out = (rap_published){0};
     rap_status status = rap_catalog_commit(self->catalog, self->context, self->name, &change,
                                            self->arena, &out->version);
-    if (rap_status_code(status) != RAP_ABORTED) return status;
-    rap_status_free(status);
-    out->version = NULL;
-    return RAP_OK;
-}
-
-static rap_status read_added(const attempt *self, rap_file_list *out) {
-    for (size_t i = 0; i < self->draft->output_count; i++) {
-        const rap_part *part = &self->draft->outputs[i].file_table;
-        if (!part->size) continue;
-        const char *url = rap_catalog_part_url(self->catalog, self->arena, self->name, part->id);
-        rap_file_table table;
-        RAP_TRY(rap_file_table_open(self->context, url, part, self->arena, &table));
-        for (size_t j = 0; j < table.count; j++) *RAP_PUSH(self->arena, out) = &table.files[j];
+    if (rap_status_code(status) == RAP_ABORTED) {
+        rap_status_free(status);
+        out->version = NULL;
+        return RAP_OK;
     }
+    RAP_TRY(status);
+    out->outcome = rap_index_outcome_of(out->version);
+    out->outcome.changed = true;
+    out->outcome.files_added = self->added_count - self->changed_count;
+    out->outcome.files_changed = self->changed_count;
+    out->outcome.files_removed = self->removed_count - self->changed_count;
     return RAP_OK;
 }
 
@@ -250,8 +294,8 @@ static rap_status retry(attempt self, rap_published *out) {
     const rap_version *latest = NULL;
     RAP_TRY(rap_catalog_find(self.catalog, self.context, self.name, &scratch, &latest));
     if (!latest) return fail_overtaken(self.name);
-    if (rap_publish_find_job(latest, self.draft->job)) {
-        *out = (rap_published){.version = latest};
+    if (self.draft->job && rap_version_find_job(latest, self.draft->job)) {
+        *out = (rap_published){latest, rap_index_outcome_of(latest)};
     } else {
         rap_base onto;
         RAP_TRY(rap_base_open(self.catalog, self.context, latest, &scratch, &onto));
@@ -274,22 +318,23 @@ static void keep_up(const attempt *self, const rap_version *version) {
 
 rap_status rap_publish(const rap_catalog *catalog, const rap_context *context, const char *name,
                        const rap_draft *draft, rap_arena *arena, rap_published *out) {
-    rap_file_list added = {0};
-    const attempt fresh = {.catalog = catalog,
-                           .context = context,
-                           .name = name,
-                           .draft = draft,
-                           .added = &added,
-                           .onto = draft->base,
-                           .arena = arena};
-    RAP_TRY(read_added(&fresh, &added));
+    attempt fresh = {.catalog = catalog,
+                     .context = context,
+                     .name = name,
+                     .draft = draft,
+                     .onto = draft->base,
+                     .arena = arena};
+    for (size_t i = 0; i < draft->removed.count; i++)
+        *RAP_PUSH(arena, &fresh.removed_ids) = draft->removed.items[i];
+    rap_sort(fresh.removed_ids.items, fresh.removed_ids.count, sizeof(uint64_t), rap_file_id_compare);
+    RAP_TRY(rap_base_of_outputs(catalog, context, name, &draft->outputs, arena, &fresh.added, &fresh.replaced));
     attempt first = fresh;
     RAP_TRY(try_commit(&first, out));
     for (int tries = 1; !out->version; tries++) {
         if (tries == MAX_ATTEMPTS) return fail_overtaken(name);
         RAP_TRY(retry(fresh, out));
     }
-    if (out->is_new) keep_up(&fresh, out->version);
+    if (out->outcome.changed) keep_up(&fresh, out->version);
     return RAP_OK;
 }
 

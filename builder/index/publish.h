@@ -17,6 +17,15 @@ RAP_MUST_USE rap_status rap_base_open(const rap_catalog *catalog, const rap_cont
 /* Or NULL. */
 const rap_file *rap_base_find(const rap_base *base, const char *path);
 
+typedef RAP_VECTOR(uint64_t) rap_file_id_list;
+
+/* The files that some runs added. Of those that share a path, all but the last run's are put in
+ * `replaced`. Both lists are in byte order of path. */
+RAP_MUST_USE rap_status rap_base_of_outputs(const rap_catalog *catalog, const rap_context *context,
+                                            const char *name, const rap_run_output_list *outputs,
+                                            rap_arena *arena, rap_base *out,
+                                            rap_file_list *replaced);
+
 /* What a build means to commit. */
 typedef struct {
     const rap_base *base; /* What it was worked out against. */
@@ -26,17 +35,25 @@ typedef struct {
     bool resume;
     const char *job; /* Or NULL. A job commits once, however often it asks. */
 
-    /* An added file also replaces the one that has its path. */
-    const rap_run_output *outputs;
-    size_t output_count;
-    rap_file_list removed; /* Files of the base. */
+    /* An added file also replaces the one that has its path, in the base or an earlier output. */
+    rap_run_output_list outputs;
+    rap_file_id_list removed; /* Files of the base or of the outputs, in any order. */
 } rap_draft;
+
+/* What a build came to. */
+typedef struct {
+    uint64_t version;
+    bool changed; /* Whether the build made that version. */
+    uint64_t file_count, row_count;
+    uint64_t files_added, files_changed, files_removed;
+} rap_index_outcome;
+
+/* For a build that has changed nothing. */
+rap_index_outcome rap_index_outcome_of(const rap_version *version);
 
 typedef struct {
     const rap_version *version; /* The latest, whether or not it is new. */
-    bool is_new;
-    uint64_t added_count;
-    uint64_t removed_count;
+    rap_index_outcome outcome;
 } rap_published;
 
 /* If another writer came first and only changed files, the draft goes on top. If that writer
@@ -45,9 +62,6 @@ typedef struct {
 RAP_MUST_USE rap_status rap_publish(const rap_catalog *catalog, const rap_context *context,
                                     const char *name, const rap_draft *draft, rap_arena *arena,
                                     rap_published *out);
-
-/* The version among the latest few that committed `job`, or 0. `version` may be NULL. */
-uint64_t rap_publish_find_job(const rap_version *version, const char *job);
 
 /* Uploads into a dataset's folder. Its arguments must outlive it. */
 rap_uploader rap_publish_uploader(const rap_catalog *catalog, const rap_context *context,

@@ -50,48 +50,74 @@ static void describe(const rap_recipe *recipe, const rap_input *input, const rap
     rap_file_bounds_fill(&opened->parquet, arena, record);
 }
 
+/* One reading of one file. */
+typedef struct {
+    const pass *pass;
+    uint32_t ordinal;
+    atomic_bool has_entries;
+} reading;
+
 static rap_status take_batch(void *state, rap_batch *batch) {
-    const pass *self = state;
-    rap_status status = self->run->watch ? self->run->watch(self->run->watcher, batch) : RAP_OK;
-    if (!status) return self->consumer->batch(self->consumer->state, batch);
+    reading *self = state;
+    const rap_run *run = self->pass->run;
+    const rap_run_consumer *consumer = self->pass->consumer;
+    self->has_entries = true;
+    rap_status status = run->watch ? run->watch(run->watcher, batch) : RAP_OK;
+    if (!status) return consumer->batch(consumer->state, batch);
     rap_batch_free(batch);
     return status;
 }
 
-static rap_status scan_file(pass *self, uint32_t ordinal) {
-    const rap_run *run = self->run;
+static rap_status read_opened(reading *self, const rap_opened_file *file, rap_arena *arena) {
+    const rap_run *run = self->pass->run;
     const rap_workshop *workshop = run->workshop;
-    const rap_input *input = &run->inputs[ordinal];
-    RAP_ARENA(arena);
-    rap_opened_file opened;
-    if (!input->opened)
-        RAP_TRY(rap_listing_open_file(workshop->listing, workshop->context, input->listed,
-                                      workshop->schema_options, &arena, &opened));
+    const rap_input *input = &run->inputs[self->ordinal];
     rap_layout_found layout;
     rap_file_scan scan = {
         .context = workshop->context,
         .recipe = run->recipe,
         .indexes = run->indexes,
-        .file = input->opened ? input->opened : &opened,
+        .file = file,
         .layout = &layout,
-        .ordinal = ordinal,
+        .ordinal = self->ordinal,
         .segment_size = workshop->segment_size,
         .in_parallel = workshop->threads >= rap_pool_width(),
         .take = take_batch,
         .state = self,
     };
-    RAP_TRY(rap_listing_deleted_rows(workshop->listing, workshop->context, input->listed, &arena,
+    RAP_TRY(rap_listing_deleted_rows(workshop->listing, workshop->context, input->listed, arena,
                                      &scan.deleted));
     rap_file_record record = {0};
-    if (!run->indexes)
-        RAP_TRY(map_pages(run->recipe, &scan.file->parquet, &arena, &record.page_map));
-    RAP_TRY(rap_layout_detect(&scan.file->parquet, record.page_map, &arena, &layout));
-    if (!run->indexes) {
-        record.layout = layout.description;
-        describe(run->recipe, input, &scan, &arena, &record);
-        RAP_TRY(self->consumer->record(self->consumer->state, ordinal, &record));
+    if (!run->indexes) RAP_TRY(map_pages(run->recipe, &file->parquet, arena, &record.page_map));
+    RAP_TRY(rap_layout_detect(&file->parquet, record.page_map, arena, &layout));
+    RAP_TRY(rap_file_scan_run(&scan));
+    if (run->indexes) return RAP_OK;
+    record.layout = layout.description;
+    describe(run->recipe, input, &scan, arena, &record);
+    return self->pass->consumer->record(self->pass->consumer->state, self->ordinal, &record);
+}
+
+/* The recipe was bound to the columns that the survey saw, which a replaced file may not have. */
+static rap_status check_surveyed(const rap_input *input, const rap_opened_file *file) {
+    if (!input->file.schema.size || file->object == &input->listed->object) return RAP_OK;
+    RAP_BUFFER(schema);
+    rap_schema_pack(&schema, file->schema);
+    if (rap_bytes_equal(rap_buffer_bytes(&schema), input->file.schema)) return RAP_OK;
+    return rap_workshop_fail_changed(file->object->url);
+}
+
+/* `file` is NULL if it is not open yet. */
+static rap_status read_file(reading *self, const rap_opened_file *file) {
+    const rap_run *run = self->pass->run;
+    RAP_ARENA(arena);
+    rap_opened_file opened;
+    if (!file) {
+        RAP_TRY(rap_workshop_open(run->workshop, run->inputs[self->ordinal].listed, !run->indexes,
+                                  &arena, &opened));
+        file = &opened;
+        if (!run->indexes) RAP_TRY(check_surveyed(&run->inputs[self->ordinal], file));
     }
-    return rap_file_scan_run(&scan);
+    return rap_workshop_note_change(run->workshop, file->object, read_opened(self, file, &arena));
 }
 
 static rap_status scan_task(void *state, size_t index, size_t worker) {
@@ -99,10 +125,14 @@ static rap_status scan_task(void *state, size_t index, size_t worker) {
     pass *self = state;
     const rap_run *run = self->run;
     RAP_TRY(rap_context_check(run->workshop->context));
-    RAP_TRY(rap_workshop_note_change(run->workshop, run->inputs[index].listed,
-                                     scan_file(self, (uint32_t)index)));
+    reading file = {.pass = self, .ordinal = (uint32_t)index};
+    rap_status status = read_file(&file, run->inputs[index].opened);
+    if (rap_status_code(status) == RAP_ABORTED && !file.has_entries) {
+        rap_status_free(status);
+        status = read_file(&file, NULL);
+    }
     rap_workshop_report(run->workshop, "reading keys", ++self->done, run->input_count, "files");
-    return RAP_OK;
+    return status;
 }
 
 rap_status rap_run_scan(const rap_run *run, const rap_run_consumer *consumer) {
@@ -169,7 +199,7 @@ rap_status rap_run_build(const rap_run *run, const rap_uploader *uploader, rap_a
     RAP_TRY(scan_into(run, uploader, sorter, &out->file_table));
     RAP_TRY(rap_sorter_finish(sorter));
     for (uint32_t index = 0; index < index_count; index++)
-        if (!run->indexes || run->indexes[index])
+        if (rap_run_has_index(run, index))
             RAP_TRY(write_fragment(run, uploader, sorter, index, &fragments[index]));
     return RAP_OK;
 }

@@ -19,6 +19,10 @@ typedef struct {
     void *watcher;
 } rap_run;
 
+static inline bool rap_run_has_index(const rap_run *run, size_t index) {
+    return !run->indexes || run->indexes[index];
+}
+
 /* Several threads may call these at once. */
 typedef struct {
     rap_status (*record)(void *state, uint32_t ordinal, const rap_file_record *record);
@@ -42,6 +46,8 @@ typedef struct {
     const rap_part *fragments; /* One for each index. */
     size_t fragment_count;
 } rap_run_output;
+
+typedef RAP_VECTOR(rap_run_output) rap_run_output_list;
 
 /* Scans, sorts and uploads. */
 RAP_MUST_USE rap_status rap_run_build(const rap_run *run, const rap_uploader *uploader,

@@ -59,7 +59,7 @@ static rap_status change_secondaries(rap_arena *arena, const char *name,
 rap_status rap_settings_apply(rap_arena *arena, const char *name, const rap_dataset *before,
                               const rap_settings_change *change, rap_dataset *out) {
     *out = before ? *before : (rap_dataset){.retain = RAP_DEFAULT_RETAIN};
-    if (change->source) out->source = change->source;
+    if (change->source) out->source = rap_settings_absolute_source(arena, change->source);
     replace(arena, &out->key, change->key);
     replace(arena, &out->cover, change->cover);
     replace(arena, &out->aggregates, change->aggregates);
@@ -75,21 +75,21 @@ rap_status rap_settings_apply(rap_arena *arena, const char *name, const rap_data
     return change_secondaries(arena, name, change, &out->by);
 }
 
-static bool is_same_source(rap_arena *arena, const char *known, const char *given) {
-    if (strcmp(known, given) == 0) return true;
+const char *rap_settings_absolute_source(rap_arena *arena, const char *source) {
     const char *url = NULL;
-    rap_status status = rap_url_parse(arena, given, &url);
+    rap_status status = rap_url_parse(arena, source, &url);
+    bool is_url = !status;
     rap_status_free(status);
-    return url && strcmp(known, url) == 0;
+    return is_url ? url : source;
 }
 
-rap_status rap_settings_list(const rap_context *context, const rap_version *base,
+rap_status rap_settings_list(const rap_context *context, const rap_dataset *before,
                              rap_dataset *dataset, rap_arena *arena, rap_listing *out) {
     rap_listing_options options = {.excludes = dataset->exclude.items,
                                    .exclude_count = dataset->exclude.count};
     RAP_TRY(rap_url_check_storable(dataset->source));
-    if (base && is_same_source(arena, base->dataset.source, dataset->source)) {
-        const char *format = base->dataset.table_format;
+    if (before && strcmp(before->source, dataset->source) == 0) {
+        const char *format = before->table_format;
         options.is_known = true;
         if (format)
             options.known_kind = strcmp(format, "delta") ? RAP_LISTING_ICEBERG : RAP_LISTING_DELTA;

@@ -25,8 +25,11 @@ RAP_MUST_USE rap_status rap_settings_apply(rap_arena *arena, const char *name,
                                            const rap_dataset *before,
                                            const rap_settings_change *change, rap_dataset *out);
 
-/* Lists the dataset's source, and notes in `dataset` what that is. `base` may be NULL. */
-RAP_MUST_USE rap_status rap_settings_list(const rap_context *context, const rap_version *base,
+/* `source` as a dataset stores it: the same from any working folder. */
+const char *rap_settings_absolute_source(rap_arena *arena, const char *source);
+
+/* Lists the dataset's source, and notes in `dataset` what that is. `before` may be NULL. */
+RAP_MUST_USE rap_status rap_settings_list(const rap_context *context, const rap_dataset *before,
                                           rap_dataset *dataset, rap_arena *arena, rap_listing *out);
 
 /* Renames each column of `before` that a table has renamed on its way to `after`. */

@@ -47,6 +47,29 @@ void rap_spill_free(rap_spill *spill) {
     free(spill);
 }
 
+static rap_status write_at(const rap_spill *spill, uint64_t offset, rap_bytes bytes) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = pwrite(spill->descriptor, bytes.data + done, bytes.size - done, (off_t)(offset + done));
+        if (size < 0 && errno != EINTR) return fail(errno, "write");
+        done += (size_t)RAP_MAX(size, 0);
+    }
+    return RAP_OK;
+}
+
+rap_status rap_spill_append(rap_spill *spill, rap_bytes bytes) {
+    return write_at(spill, atomic_fetch_add(&spill->end, bytes.size), bytes);
+}
+
+rap_status rap_spill_read(const rap_spill *spill, uint64_t offset, size_t size, uint8_t *into) {
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(spill->descriptor, into + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno == EINTR) continue;
+        if (got <= 0) return fail(got ? errno : EIO, "read");
+        done += (size_t)got;
+    }
+    return RAP_OK;
+}
+
 rap_spill_writer rap_spill_writer_start(rap_spill *spill, size_t count, size_t size) {
     /* The room that goes unused is a hole in the file. */
     uint64_t offset = atomic_fetch_add(&spill->end, size + count * ORDER_SIZE);
@@ -54,15 +77,8 @@ rap_spill_writer rap_spill_writer_start(rap_spill *spill, size_t count, size_t s
 }
 
 static rap_status flush(rap_spill_writer *writer) {
-    for (size_t done = 0; done < writer->pending.size;) {
-        ssize_t size = pwrite(writer->spill->descriptor, writer->pending.data + done,
-                              writer->pending.size - done,
-                              (off_t)(writer->written.offset + writer->written.size));
-        if (size < 0 && errno == EINTR) continue;
-        if (size < 0) return fail(errno, "write");
-        done += (size_t)size;
-        writer->written.size += (uint64_t)size;
-    }
+    RAP_TRY(write_at(writer->spill, writer->written.offset + writer->written.size, rap_buffer_bytes(&writer->pending)));
+    writer->written.size += writer->pending.size;
     writer->pending.size = 0;
     return RAP_OK;
 }
@@ -93,7 +109,7 @@ rap_status rap_spill_writer_end(rap_spill_writer *writer) {
 }
 
 typedef struct {
-    int descriptor;
+    const rap_spill *spill;
     size_t read_size;
     rap_range unread;
     rap_buffer window;
@@ -116,16 +132,10 @@ static rap_status fill(cursor *self, size_t size) {
     self->window.size = held;
     self->at = 0;
     size_t wanted = RAP_MAX(size - held, self->read_size);
-    for (size_t left = RAP_MIN(wanted, self->unread.size); left;) {
-        ssize_t got = pread(self->descriptor, rap_buffer_reserve(&self->window, left), left,
-                            (off_t)self->unread.offset);
-        if (got < 0 && errno == EINTR) continue;
-        if (got <= 0) return fail(got ? errno : EIO, "read");
-        self->window.size += (size_t)got;
-        self->unread.offset += (uint64_t)got;
-        self->unread.size -= (uint64_t)got;
-        left -= (size_t)got;
-    }
+    wanted = RAP_MIN(wanted, self->unread.size);
+    RAP_TRY(rap_spill_read(self->spill, self->unread.offset, wanted, rap_buffer_extend(&self->window, wanted)));
+    self->unread.offset += wanted;
+    self->unread.size -= wanted;
     return RAP_OK;
 }
 
@@ -179,7 +189,7 @@ rap_status rap_spill_merge(const rap_spill *spill, const rap_range *runs, size_t
         if (!runs[i].size) continue;
         cursor *run = heap[live++] = RAP_NEW(&arena, cursor, 1);
         rap_arena_defer(&arena, free_cursor, run);
-        run->descriptor = spill->descriptor;
+        run->spill = spill;
         run->read_size = RAP_MIN(RAP_MAX(memory / count, MIN_READ_SIZE), MAX_READ_SIZE);
         run->unread = runs[i];
         RAP_TRY(advance(run));

@@ -1,4 +1,4 @@
-/* Sorted entries in a temporary file, which has no name and so outlives no process. */
+/* Sorted entries or plain bytes in a temporary file, which has no name and so outlives no process. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -20,6 +20,9 @@ typedef struct rap_spill rap_spill;
 /* The file is in $TMPDIR. */
 RAP_MUST_USE rap_status rap_spill_open(rap_spill **out);
 void rap_spill_free(rap_spill *spill); /* Accepts NULL. */
+
+RAP_MUST_USE rap_status rap_spill_append(rap_spill *spill, rap_bytes bytes);
+RAP_MUST_USE rap_status rap_spill_read(const rap_spill *spill, uint64_t offset, size_t size, uint8_t *into);
 
 /* Writes one sorted run. `written` says where it is, once it has ended. */
 typedef struct {

@@ -37,10 +37,7 @@ static rap_status read_footer(void *state, size_t index, size_t worker) {
     RAP_TRY(rap_context_check(workshop->context));
     RAP_ARENA(arena);
     rap_opened_file *opened = RAP_NEW(&arena, rap_opened_file, 1);
-    RAP_TRY(rap_workshop_note_change(workshop, input->listed,
-                                     rap_listing_open_file(workshop->listing, workshop->context,
-                                                           input->listed, workshop->schema_options,
-                                                           &arena, opened)));
+    RAP_TRY(rap_workshop_open(workshop, input->listed, true, &arena, opened));
     RAP_BUFFER(schema);
     rap_schema_pack(&schema, opened->schema);
 

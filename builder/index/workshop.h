@@ -5,6 +5,7 @@
 
 #define RAP_BUILD_DEFAULT_MEMORY ((uint64_t)1 << 30)
 #define RAP_BUILD_MIN_MEMORY ((uint64_t)1 << 20)
+#define RAP_BUILD_MIN_SEGMENT_SIZE ((size_t)RAP_BUILD_MIN_MEMORY / 8)
 #define RAP_BUILD_MAX_SEGMENT_SIZE ((size_t)64 << 20)
 
 /* `update` may be NULL. Any thread may call it. */
@@ -20,6 +21,7 @@ typedef struct {
     const rap_listing *listing;
     rap_parquet_schema_options schema_options;
     rap_build_progress progress;
+    uint64_t memory;
     size_t threads; /* Files that are read at once. */
     size_t segment_size;
     size_t sort_memory;
@@ -29,10 +31,23 @@ typedef struct {
 rap_workshop rap_workshop_of(const rap_context *context, const rap_listing *listing,
                              bool binary_as_text, uint64_t memory, rap_build_progress progress);
 
+/* Shares the memory out for reading this many files, in place of all that the listing has. */
+void rap_workshop_fit(rap_workshop *workshop, size_t file_count);
+
+/* Takes another build's segment size, and so makes the entries that it made. */
+void rap_workshop_set_segment_size(rap_workshop *workshop, size_t segment_size);
+
 void rap_workshop_report(const rap_workshop *workshop, const char *stage, uint64_t done,
                          uint64_t total, const char *unit);
+
+/* Opens a listed file. With `follow`, one that was replaced since the listing is opened as it is
+ * now, so that a long build gets through a lake whose newest file is rewritten often. */
+RAP_MUST_USE rap_status rap_workshop_open(const rap_workshop *workshop, const rap_listed_file *file,
+                                          bool follow, rap_arena *arena, rap_opened_file *out);
+
+RAP_MUST_USE rap_status rap_workshop_fail_changed(const char *url);
 
 /* Turns the error for a file that changed or vanished since it was listed into RAP_ABORTED, which
  * says that a new listing may do better. */
 RAP_MUST_USE rap_status rap_workshop_note_change(const rap_workshop *workshop,
-                                                 const rap_listed_file *file, rap_status status);
+                                                 const rap_object *file, rap_status status);

@@ -1,5 +1,6 @@
 #include "builder/index/index.h"
-#include "cli/command.h"
+#include "builder/ingest/client.h"
+#include "cli/connection.h"
 #include "cli/progress.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -60,28 +61,56 @@ static const char *plural(uint64_t count) {
     return count == 1 ? "" : "s";
 }
 
-static void print_outcome(const rap_published *published, int64_t took) {
-    const rap_version *version = published->version;
-    fprintf(stderr, "%s is %s version %ju: %ju file%s, %ju row%s", version->name,
-            published->is_new ? "now at" : "up to date at", (uintmax_t)version->number,
-            (uintmax_t)version->file_count, plural(version->file_count),
-            (uintmax_t)version->row_count, plural(version->row_count));
-    if (published->is_new)
-        fprintf(stderr, " (%ju file%s added, %ju removed, in %s)",
-                (uintmax_t)published->added_count, plural(published->added_count),
-                (uintmax_t)published->removed_count, rap_text_duration(took).text);
+static void print_outcome(const char *name, const rap_index_outcome *outcome, int64_t took) {
+    fprintf(stderr, "%s is %s version %ju: %ju file%s, %ju row%s", name,
+            outcome->changed ? "now at" : "up to date at", (uintmax_t)outcome->version,
+            (uintmax_t)outcome->file_count, plural(outcome->file_count),
+            (uintmax_t)outcome->row_count, plural(outcome->row_count));
+    if (outcome->files_added || outcome->files_changed || outcome->files_removed)
+        fprintf(stderr, " (files: %ju new, %ju read again, %ju gone; %s)", (uintmax_t)outcome->files_added,
+                (uintmax_t)outcome->files_changed, (uintmax_t)outcome->files_removed, rap_text_duration(took).text);
     fputc('\n', stderr);
 }
 
-static rap_status update(const rap_index_target *target, const rap_index_request *request,
-                         bool only_news) {
-    RAP_ARENA(arena);
+/* Where a build goes, and which part of it this process makes. */
+typedef struct {
+    rap_catalog catalog;
+    rap_rpc_channel *server; /* If set, it stands in for the catalog. */
+    const char *job;         /* Or NULL. */
+    rap_share part;
+} destination;
+
+static rap_status choose_destination(const rap_arguments *arguments, rap_arena *arena, destination *out) {
+    *out = (destination){.job = rap_arguments_text(arguments, "job"), .part = {0, 1}};
+    if (rap_arguments_has(arguments, "part") != (out->job != NULL)) return rap_fail(RAP_USAGE, "--job and --part go together");
+    if (out->job && rap_arguments_has(arguments, "watch"))
+        return rap_fail(RAP_USAGE, "a job is one build, so --job cannot go with --watch");
+    if (out->job) {
+        RAP_TRY(rap_status_with_code(rap_catalog_check_name("job", out->job), RAP_USAGE));
+        out->part = rap_arguments_part(arguments, "part");
+    }
+    if (rap_connection_server(arguments)) return rap_connection_open(arguments, arena, &out->server);
+    return rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), &out->catalog);
+}
+
+static rap_status build(const destination *to, const rap_index_request *request, rap_job_progress *out) {
+    if (to->server) return rap_ingest_run_part(to->server, &interruptible, request, to->job, to->part.index, to->part.count, out);
+    if (!to->job) return rap_index_update(&to->catalog, &interruptible, request, &out->outcome);
+    const rap_job_folder folder = {&to->catalog, &interruptible, request->name, to->job};
+    return rap_job_run_part(folder, request, to->part.index, to->part.count, out);
+}
+
+static rap_status update(const destination *to, const rap_index_request *request, bool only_news) {
     int64_t start = rap_now();
-    rap_published published;
-    rap_status status = rap_index_update(target, &interruptible, request, &arena, &published);
+    rap_job_progress progress = {0};
+    rap_status status = build(to, request, &progress);
     rap_progress_clear(request->progress.state);
-    if (!status && (published.is_new || !only_news)) print_outcome(&published, rap_now() - start);
-    return status;
+    RAP_TRY(status);
+    if (!progress.outcome.version)
+        fprintf(stderr, "the job %s has %u of its %u parts, and the last to end will commit it\n", to->job, progress.parts_done, to->part.count);
+    else if (progress.outcome.changed || !only_news)
+        print_outcome(request->name, &progress.outcome, rap_now() - start);
+    return RAP_OK;
 }
 
 /* Whether waiting cannot mend an error that a watch meets before it has ever succeeded. */
@@ -91,12 +120,12 @@ static bool is_wrong_request(rap_status status) {
            code == RAP_PERMISSION_DENIED || code == RAP_UNAUTHENTICATED;
 }
 
-static rap_status watch(const rap_index_target *target, rap_index_request request,
+static rap_status watch(const destination *to, rap_index_request request,
                         int64_t interval) {
     bool has_succeeded = false;
     for (bool failed = false; !stop_signal;) {
         int64_t start = rap_now();
-        rap_status status = update(target, &request, has_succeeded && !failed);
+        rap_status status = update(to, &request, has_succeeded && !failed);
         if (!has_succeeded && is_wrong_request(status)) return status;
         failed = status != RAP_OK;
         if (failed && !stop_signal)
@@ -126,13 +155,12 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
         .memory = (uint64_t)rap_arguments_number(arguments, "memory"),
         .progress = {show_progress, bar},
     };
-    rap_catalog catalog;
-    RAP_TRY(rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), &catalog));
-    rap_index_target target = rap_index_target_of_catalog(&catalog, &interruptible, arena);
+    destination to;
+    RAP_TRY(choose_destination(arguments, arena, &to));
     catch_stop_signals();
     if (rap_arguments_has(arguments, "watch"))
-        return watch(&target, request, rap_arguments_number(arguments, "watch"));
-    rap_status status = update(&target, &request, false);
+        return watch(&to, request, rap_arguments_number(arguments, "watch"));
+    rap_status status = update(&to, &request, false);
     if (status && stop_signal) raise(stop_signal);
     return status;
 }
@@ -159,6 +187,8 @@ static const rap_option options[] = {
      .minimum = 10 * RAP_MILLISECOND},
     {"resume", RAP_OPTION_FLAG, .help = "Follow the source again after a rollback"},
     {"rebuild", RAP_OPTION_FLAG, .help = "Read every file again, even those that are unchanged"},
+    {"job", RAP_OPTION_TEXT, .value = "ID", .help = "Build together with other processes, which give the same id and options"},
+    {"part", RAP_OPTION_PART, .help = "The share of the job that this process builds, from 0", .maximum = RAP_JOB_MAX_PARTS},
     {0},
 };
 
@@ -174,12 +204,13 @@ const rap_command rap_command_index = {
         "is given again replaces its old values, and an empty value clears them; only --by adds "
         "to what is there.",
     .operands = "DATASET [SOURCE]",
-    .options = {options, rap_catalog_options},
+    .options = {options, rap_catalog_options, rap_server_address_options, rap_connection_options},
     .examples = {{"Index a lake by user", "rap index plays ./lake/plays --key user_id"},
                  {"Pick up new files", "rap index plays"},
                  {"Add a secondary index", "rap index plays --by track_uri"},
                  {"Order rows by time, and keep a total for each user",
                   "rap index plays --order-by ts --aggregate 'sum(duration_ms)'"},
-                 {"Keep a dataset fresh", "rap index plays --watch 30s"}},
+                 {"Keep a dataset fresh", "rap index plays --watch 30s"},
+{"Build the first of eight shares, each on its own machine", "rap index plays s3://lake/plays --key user_id --job june --part 0/8"}},
     .run = run,
 };

@@ -112,21 +112,41 @@ static int compare_file_ids(const void *a, const void *b) {
     return RAP_COMPARE((*(const rap_file *const *)a)->id, (*(const rap_file *const *)b)->id);
 }
 
+/* Lists the ids that the change removes, ascending. */
+static void list_removed(const rap_change *change, rap_arena *arena, rap_version *out) {
+    uint64_t *ids = RAP_NEW(arena, uint64_t, change->removed_count);
+    for (size_t i = 0; i < change->removed_count; i++) ids[i] = change->removed[i]->id;
+    rap_sort(ids, change->removed_count, sizeof *ids, rap_file_id_compare);
+    out->removed = ids;
+    out->removed_count = change->removed_count;
+}
+
+/* `added` leaves out the files of the added tables that the change also removes. */
 static void apply_files(const rap_version *kept, const rap_change *change,
                         const rap_snapshot *added, rap_arena *arena, rap_version *draft) {
-    for (size_t i = 0; i < added->file_count; i++) count_file(draft, added->files[i].file, 1);
+    RAP_VECTOR(uint64_t) removed = {0};
+    for (size_t i = 0; i < change->file_tables.count; i++) {
+        const rap_file_table *table = added->tables[i];
+        for (const rap_file *file = table->files; file < table->files + table->count; file++) {
+            if (rap_version_is_removed(added->version, file->id))
+                *RAP_PUSH(arena, &removed) = file->id;
+            else
+                count_file(draft, file, 1);
+        }
+    }
+    size_t unwanted = removed.count;
+    rap_sort(removed.items, unwanted, sizeof *removed.items, rap_file_id_compare);
+
     const rap_file **files =
         rap_arena_duplicate(arena, change->removed, change->removed_count * sizeof *files);
     rap_sort(files, change->removed_count, sizeof *files, compare_file_ids);
-
-    RAP_VECTOR(uint64_t) removed = {0};
     for (size_t i = 0; kept && i < kept->removed_count; i++)
         *RAP_PUSH(arena, &removed) = kept->removed[i];
-    for (size_t i = 0; i < change->removed_count; i++) {
+    for (size_t i = 0; kept && i < change->removed_count; i++) {
         uint64_t id = files[i]->id;
-        bool is_added = rap_snapshot_find_id(added, id) != RAP_NO_FILE;
-        bool is_kept = kept && !rap_version_is_removed(kept, id);
-        if ((i && files[i - 1]->id == id) || !(is_added || is_kept)) continue;
+        if ((i && files[i - 1]->id == id) || rap_version_is_removed(kept, id) ||
+            (unwanted && bsearch(&id, removed.items, unwanted, sizeof id, rap_file_id_compare)))
+            continue;
         *RAP_PUSH(arena, &removed) = id;
         count_file(draft, files[i], -1);
     }
@@ -231,6 +251,7 @@ rap_status rap_catalog_commit(const rap_catalog *catalog, const rap_context *con
 
         rap_snapshot added;
         rap_version only_added = {.name = name, .file_tables = change->file_tables};
+        list_removed(change, &scratch, &only_added);
         RAP_TRY(rap_snapshot_open(catalog, context, &only_added, &scratch, &added));
         rap_version draft = draft_of(name, latest, change, &added, &scratch);
         RAP_TRY(check_fragments(&folder, change, &draft, &added));
