@@ -1,5 +1,6 @@
 #include "cli/tiers.h"
 
+#include "builder/ingest/service.h"
 #include "lib/store/confine.h"
 #include "lib/store/store.h"
 
@@ -76,5 +77,20 @@ rap_status rap_tiers_open_catalog(const rap_arguments *arguments, bool follow, r
                                        .follow = follow};
     RAP_TRY(rap_entry_store_open(&options, out));
     rap_arena_defer(arena, close_entry_store, *out);
+    return RAP_OK;
+}
+
+const rap_option rap_ingest_options[] = {
+    {"ingest-memory", RAP_OPTION_SIZE, .fallback = "512MB", .minimum = 2 << 20,
+     .help = "Memory for the builds of ingest calls, which spill to $TMPDIR past it"},
+    {0},
+};
+
+rap_status rap_tiers_add_ingest(const rap_arguments *arguments, rap_rpc_server *server,
+                                rap_arena *arena) {
+    rap_catalog *catalog = RAP_NEW(arena, rap_catalog, 1);
+    RAP_TRY(rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), catalog));
+    uint64_t memory = (uint64_t)rap_arguments_number(arguments, "ingest-memory");
+    rap_rpc_server_add(server, rap_ingest_methods, rap_ingest_new(catalog, memory, arena));
     return RAP_OK;
 }

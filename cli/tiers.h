@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "fetcher/fetcher.h"
+#include "lib/rpc/server.h"
 #include "shard/entry_store.h"
 
 /* --cache, --disk-cache and --disk-cache-size. */
@@ -11,6 +12,13 @@ extern const rap_option rap_cache_options[];
 /* By rap_cache_options, and within --allow-source. */
 RAP_MUST_USE rap_status rap_tiers_open_fetcher(const rap_arguments *arguments, rap_arena *arena,
                                                rap_fetcher **out);
+
+/* --ingest-memory. */
+extern const rap_option rap_ingest_options[];
+
+/* Adds IngestService, which writes to --catalog. */
+RAP_MUST_USE rap_status rap_tiers_add_ingest(const rap_arguments *arguments, rap_rpc_server *server,
+                                             rap_arena *arena);
 
 /* One shard of --catalog. It is loaded into --data-dir, or else into a temporary folder. */
 RAP_MUST_USE rap_status rap_tiers_open_entry_store(const rap_arguments *arguments, rap_share shard,

@@ -11,7 +11,8 @@ typedef struct {
     rap_recipe recipe;
     const bool *new_indexes;
     rap_run_output_list outputs;
-    rap_file_id_list backfilled; /* The kept files that have entries in the new indexes. Ascending. */
+    rap_file_id_list
+        backfilled; /* The kept files that have entries in the new indexes. Ascending. */
 } leftovers;
 
 typedef struct {
@@ -25,12 +26,14 @@ typedef struct {
 static bool fit(const leftovers *earlier, const rap_build_plan *plan) {
     const rap_recipe *made = &earlier->recipe, *wanted = &plan->recipe;
     const rap_version *base = plan->draft.base->version;
-    if (!base || !rap_uuid_equal(base->uuid, earlier->uuid) || !earlier->outputs.count || made->index_count != wanted->index_count ||
+    if (!base || !rap_uuid_equal(base->uuid, earlier->uuid) || !earlier->outputs.count ||
+        made->index_count != wanted->index_count ||
         strcmp(made->dataset.root, wanted->dataset.root) != 0)
         return false;
     for (size_t i = 1; i < made->index_count; i++) {
         if (strcmp(made->keys[i].items->text, wanted->keys[i].items->text) != 0) return false;
-        if ((earlier->new_indexes && earlier->new_indexes[i]) != (plan->new_indexes && plan->new_indexes[i]))
+        if ((earlier->new_indexes && earlier->new_indexes[i]) !=
+            (plan->new_indexes && plan->new_indexes[i]))
             return false;
     }
     return rap_recipe_serves(made, wanted);
@@ -50,8 +53,10 @@ static rap_status reuse(const update *self, rap_build_plan *plan, rap_arena *are
     const rap_run_output_list *outputs = &self->earlier.outputs;
     rap_base built;
     rap_file_list replaced;
-    RAP_TRY(rap_base_of_outputs(self->catalog, self->context, self->request->name, outputs, arena, &built, &replaced));
-    for (size_t i = 0; i < outputs->count; i++) *RAP_PUSH(arena, &plan->draft.outputs) = outputs->items[i];
+    RAP_TRY(rap_base_of_outputs(self->catalog, self->context, self->request->name, outputs, arena,
+                                &built, &replaced));
+    for (size_t i = 0; i < outputs->count; i++)
+        *RAP_PUSH(arena, &plan->draft.outputs) = outputs->items[i];
     rap_file_id_list reused = {0};
     size_t left = 0;
     for (size_t i = 0; i < plan->added.count; i++) {
@@ -73,7 +78,8 @@ static rap_status reuse(const update *self, rap_build_plan *plan, rap_arena *are
 static rap_status build_run(const update *self, rap_build_plan *plan, const rap_input_list *inputs,
                             const bool *indexes, rap_arena *arena) {
     if (!inputs->count) return RAP_OK;
-    const rap_uploader uploader = rap_publish_uploader(self->catalog, self->context, self->request->name, arena);
+    const rap_uploader uploader =
+        rap_publish_uploader(self->catalog, self->context, self->request->name, arena);
     const rap_run run = {.workshop = &plan->workshop,
                          .recipe = &plan->recipe,
                          .inputs = inputs->items,
@@ -83,7 +89,8 @@ static rap_status build_run(const update *self, rap_build_plan *plan, const rap_
 }
 
 /* Sets the draft's outputs, and notes them in `out`. */
-static rap_status build(const update *self, rap_build_plan *plan, rap_arena *arena, leftovers *out) {
+static rap_status build(const update *self, rap_build_plan *plan, rap_arena *arena,
+                        leftovers *out) {
     *out = (leftovers){.recipe = plan->recipe, .new_indexes = plan->new_indexes};
     rap_file_id_list done = {0};
     if (fit(&self->earlier, plan)) {
@@ -110,7 +117,8 @@ static rap_status build(const update *self, rap_build_plan *plan, rap_arena *are
 static rap_status start(update *self, rap_index_outcome *out) {
     RAP_ARENA(arena);
     const rap_version *version = NULL;
-    RAP_TRY(rap_build_plan_find_base(self->catalog, self->context, self->request, &arena, &version));
+    RAP_TRY(
+        rap_build_plan_find_base(self->catalog, self->context, self->request, &arena, &version));
     rap_base base;
     RAP_TRY(rap_base_open(self->catalog, self->context, version, &arena, &base));
     rap_build_plan plan;
@@ -119,7 +127,8 @@ static rap_status start(update *self, rap_index_outcome *out) {
     leftovers built;
     RAP_TRY(build(self, &plan, &arena, &built));
     rap_published published;
-    rap_status status = rap_publish(self->catalog, self->context, self->request->name, &plan.draft, &arena, &published);
+    rap_status status = rap_publish(self->catalog, self->context, self->request->name, &plan.draft,
+                                    &arena, &published);
     if (!status) {
         *out = published.outcome;
     } else if (version) {

@@ -17,14 +17,16 @@ static rap_status check_apart(const rap_catalog *catalog, const char *source) {
 }
 
 rap_status rap_build_plan_find_base(const rap_catalog *catalog, const rap_context *context,
-                               const rap_index_request *request, rap_arena *arena, const rap_version **out) {
+                                    const rap_index_request *request, rap_arena *arena,
+                                    const rap_version **out) {
     if (request->change.source) RAP_TRY(check_apart(catalog, request->change.source));
     if (request->change.source || request->change.key.count)
         return rap_catalog_find(catalog, context, request->name, arena, out);
     return rap_catalog_latest(catalog, context, request->name, arena, out);
 }
 
-rap_status rap_build_plan_check_not_paused(const rap_index_request *request, const rap_version *base) {
+rap_status rap_build_plan_check_not_paused(const rap_index_request *request,
+                                           const rap_version *base) {
     if (!base || !base->paused || request->resume) return RAP_OK;
     return rap_status_with_hint(
         rap_fail(RAP_FAILED_PRECONDITION, "%s was rolled back, which paused its refreshes",
@@ -85,7 +87,8 @@ static void compare_files(rap_build_plan *plan, rap_arena *arena) {
                (order = strcmp(had->items[next]->path, listed->object.path)) < 0)
             *RAP_PUSH(arena, &plan->draft.removed) = had->items[next++]->id;
         const rap_file *file = order == 0 ? had->items[next++] : NULL;
-        if (file && rap_build_plan_is_current(plan, listed, file) && opens_alike(&plan->listing, listed, file, &memo))
+        if (file && rap_build_plan_is_current(plan, listed, file) &&
+            opens_alike(&plan->listing, listed, file, &memo))
             *RAP_PUSH(arena, &plan->kept) = (rap_input){.listed = listed, .file = *file};
         else
             *RAP_PUSH(arena, &plan->added) = (rap_input){.listed = listed};
@@ -122,7 +125,8 @@ rap_status rap_build_plan_start(const rap_context *context, const rap_index_requ
     rap_dataset *dataset = &out->draft.dataset;
     RAP_TRY(rap_settings_apply(arena, request->name, version ? &version->dataset : NULL,
                                &request->change, dataset));
-    RAP_TRY(rap_settings_list(context, version ? &version->dataset : NULL, dataset, arena, &out->listing));
+    RAP_TRY(rap_settings_list(context, version ? &version->dataset : NULL, dataset, arena,
+                              &out->listing));
     out->draft.table_schema = out->listing.schema;
     if (version && out->listing.schema)
         rap_settings_follow_renames(arena, dataset, version->schema, out->listing.schema);
@@ -150,7 +154,8 @@ static rap_status bind_sample(rap_build_plan *plan, size_t sample, rap_arena *ar
 
 static rap_status bind(rap_build_plan *plan, size_t sample, rap_arena *arena) {
     rap_status status = bind_sample(plan, sample, arena);
-    if (rap_status_code(status) != RAP_INVALID_ARGUMENT || sample >= plan->added.count) return status;
+    if (rap_status_code(status) != RAP_INVALID_ARGUMENT || sample >= plan->added.count)
+        return status;
     rap_status_free(status);
     return bind_sample(plan, SIZE_MAX, arena);
 }

@@ -28,9 +28,10 @@ typedef struct {
 } rap_build_plan;
 
 /* The latest version, or NULL if the request can create the dataset. */
-RAP_MUST_USE rap_status rap_build_plan_find_base(const rap_catalog *catalog, const rap_context *context,
-                                            const rap_index_request *request, rap_arena *arena,
-                                            const rap_version **out);
+RAP_MUST_USE rap_status rap_build_plan_find_base(const rap_catalog *catalog,
+                                                 const rap_context *context,
+                                                 const rap_index_request *request, rap_arena *arena,
+                                                 const rap_version **out);
 
 /* Lists the source and compares it with `base`, reading no data file. */
 RAP_MUST_USE rap_status rap_build_plan_start(const rap_context *context,
@@ -47,4 +48,5 @@ bool rap_build_plan_is_current(const rap_build_plan *plan, const rap_listed_file
                                const rap_file *file);
 
 /* Fails if a rollback has paused the dataset. `base` may be NULL. */
-RAP_MUST_USE rap_status rap_build_plan_check_not_paused(const rap_index_request *request, const rap_version *base);
+RAP_MUST_USE rap_status rap_build_plan_check_not_paused(const rap_index_request *request,
+                                                        const rap_version *base);

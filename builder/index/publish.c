@@ -74,7 +74,9 @@ rap_status rap_base_of_outputs(const rap_catalog *catalog, const rap_context *co
 }
 
 rap_index_outcome rap_index_outcome_of(const rap_version *version) {
-    return (rap_index_outcome){.version = version->number, .file_count = version->file_count, .row_count = version->row_count};
+    return (rap_index_outcome){.version = version->number,
+                               .file_count = version->file_count,
+                               .row_count = version->row_count};
 }
 
 /* One try at committing a draft on top of `onto`. */
@@ -84,7 +86,7 @@ typedef struct {
     const char *name;
     const rap_draft *draft;
     rap_base added;
-    rap_file_list replaced; /* Added files that a later output has too. */
+    rap_file_list replaced;       /* Added files that a later output has too. */
     rap_file_id_list removed_ids; /* The draft's, ascending. */
     const rap_base *onto;
     rap_arena *arena;
@@ -326,8 +328,10 @@ rap_status rap_publish(const rap_catalog *catalog, const rap_context *context, c
                      .arena = arena};
     for (size_t i = 0; i < draft->removed.count; i++)
         *RAP_PUSH(arena, &fresh.removed_ids) = draft->removed.items[i];
-    rap_sort(fresh.removed_ids.items, fresh.removed_ids.count, sizeof(uint64_t), rap_file_id_compare);
-    RAP_TRY(rap_base_of_outputs(catalog, context, name, &draft->outputs, arena, &fresh.added, &fresh.replaced));
+    rap_sort(fresh.removed_ids.items, fresh.removed_ids.count, sizeof(uint64_t),
+             rap_file_id_compare);
+    RAP_TRY(rap_base_of_outputs(catalog, context, name, &draft->outputs, arena, &fresh.added,
+                                &fresh.replaced));
     attempt first = fresh;
     RAP_TRY(try_commit(&first, out));
     for (int tries = 1; !out->version; tries++) {

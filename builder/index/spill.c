@@ -49,7 +49,8 @@ void rap_spill_free(rap_spill *spill) {
 
 static rap_status write_at(const rap_spill *spill, uint64_t offset, rap_bytes bytes) {
     for (size_t done = 0; done < bytes.size;) {
-        ssize_t size = pwrite(spill->descriptor, bytes.data + done, bytes.size - done, (off_t)(offset + done));
+        ssize_t size =
+            pwrite(spill->descriptor, bytes.data + done, bytes.size - done, (off_t)(offset + done));
         if (size < 0 && errno != EINTR) return fail(errno, "write");
         done += (size_t)RAP_MAX(size, 0);
     }
@@ -77,7 +78,8 @@ rap_spill_writer rap_spill_writer_start(rap_spill *spill, size_t count, size_t s
 }
 
 static rap_status flush(rap_spill_writer *writer) {
-    RAP_TRY(write_at(writer->spill, writer->written.offset + writer->written.size, rap_buffer_bytes(&writer->pending)));
+    RAP_TRY(write_at(writer->spill, writer->written.offset + writer->written.size,
+                     rap_buffer_bytes(&writer->pending)));
     writer->written.size += writer->pending.size;
     writer->pending.size = 0;
     return RAP_OK;
@@ -133,7 +135,8 @@ static rap_status fill(cursor *self, size_t size) {
     self->at = 0;
     size_t wanted = RAP_MAX(size - held, self->read_size);
     wanted = RAP_MIN(wanted, self->unread.size);
-    RAP_TRY(rap_spill_read(self->spill, self->unread.offset, wanted, rap_buffer_extend(&self->window, wanted)));
+    RAP_TRY(rap_spill_read(self->spill, self->unread.offset, wanted,
+                           rap_buffer_extend(&self->window, wanted)));
     self->unread.offset += wanted;
     self->unread.size -= wanted;
     return RAP_OK;

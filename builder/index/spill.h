@@ -1,4 +1,5 @@
-/* Sorted entries or plain bytes in a temporary file, which has no name and so outlives no process. */
+/* Sorted entries or plain bytes in a temporary file, which has no name and so outlives no process.
+ */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -22,7 +23,8 @@ RAP_MUST_USE rap_status rap_spill_open(rap_spill **out);
 void rap_spill_free(rap_spill *spill); /* Accepts NULL. */
 
 RAP_MUST_USE rap_status rap_spill_append(rap_spill *spill, rap_bytes bytes);
-RAP_MUST_USE rap_status rap_spill_read(const rap_spill *spill, uint64_t offset, size_t size, uint8_t *into);
+RAP_MUST_USE rap_status rap_spill_read(const rap_spill *spill, uint64_t offset, size_t size,
+                                       uint8_t *into);
 
 /* Writes one sorted run. `written` says where it is, once it has ended. */
 typedef struct {

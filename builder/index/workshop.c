@@ -24,9 +24,11 @@ rap_workshop rap_workshop_of(const rap_context *context, const rap_listing *list
 
 void rap_workshop_fit(rap_workshop *workshop, size_t file_count) {
     size_t wanted = rap_pool_width();
-    if (!rap_url_is_local(workshop->listing->root)) wanted = RAP_MAX(wanted, RAP_MIN(file_count, REMOTE_THREADS));
+    if (!rap_url_is_local(workshop->listing->root))
+        wanted = RAP_MAX(wanted, RAP_MIN(file_count, REMOTE_THREADS));
     workshop->threads = RAP_MAX(RAP_MIN(wanted, workshop->memory / MEMORY_PER_THREAD), 1);
-    workshop->segment_size = RAP_MIN(workshop->memory / 8 / workshop->threads, RAP_BUILD_MAX_SEGMENT_SIZE);
+    workshop->segment_size =
+        RAP_MIN(workshop->memory / 8 / workshop->threads, RAP_BUILD_MAX_SEGMENT_SIZE);
 }
 
 void rap_workshop_set_segment_size(rap_workshop *workshop, size_t segment_size) {

@@ -13,18 +13,22 @@ struct rap_ingest {
 };
 
 /* The job that a request names. Its `id` is NULL if the request's is empty. */
-RAP_MUST_USE rap_status rap_ingest_folder(const rap_ingest *ingest, rap_rpc_call *call, ProtobufCBinaryData dataset,
-                                          ProtobufCBinaryData job, rap_job_folder *out);
+RAP_MUST_USE rap_status rap_ingest_folder(const rap_ingest *ingest, rap_rpc_call *call,
+                                          ProtobufCBinaryData dataset, ProtobufCBinaryData job,
+                                          rap_job_folder *out);
 
 /* The same, opened. It lives as long as the call. */
-RAP_MUST_USE rap_status rap_ingest_open_job(const rap_ingest *ingest, rap_rpc_call *call, ProtobufCBinaryData dataset,
-                                            ProtobufCBinaryData job, rap_job *out);
+RAP_MUST_USE rap_status rap_ingest_open_job(const rap_ingest *ingest, rap_rpc_call *call,
+                                            ProtobufCBinaryData dataset, ProtobufCBinaryData job,
+                                            rap_job *out);
 
 /* Waits for a turn to build, and opens a share. Both last as long as `arena`. */
-RAP_MUST_USE rap_status rap_ingest_open_share(rap_ingest *ingest, const rap_job *job, rap_arena *arena, rap_job_share *out);
+RAP_MUST_USE rap_status rap_ingest_open_share(rap_ingest *ingest, const rap_job *job,
+                                              rap_arena *arena, rap_job_share *out);
 
 /* Fails unless a later message of a stream names the same job as the first. */
-RAP_MUST_USE rap_status rap_ingest_check_same_job(const rap_job *job, ProtobufCBinaryData dataset, ProtobufCBinaryData id);
+RAP_MUST_USE rap_status rap_ingest_check_same_job(const rap_job *job, ProtobufCBinaryData dataset,
+                                                  ProtobufCBinaryData id);
 
 /* Receives the first message of a stream, which must have one, into the call's arena. */
 RAP_MUST_USE rap_status rap_ingest_receive_first(rap_rpc_call *call, void **out);

@@ -36,11 +36,13 @@ static void free_client(client *self) {
     rap_arena_free(&self->arena);
 }
 
-/* Pauses and gives true if the call that gave `*status` should be made again. `waited` starts at 0. */
+/* Pauses and gives true if the call that gave `*status` should be made again. `waited` starts at 0.
+ */
 static bool should_repeat(const client *self, rap_status *status, int64_t *waited) {
     int64_t patience = 0;
     if (rap_status_code(*status) == RAP_RESOURCE_EXHAUSTED) patience = PATIENCE_WHEN_BUSY;
-    if (rap_status_code(*status) == RAP_UNAVAILABLE) patience = self->has_begun ? PATIENCE_WHEN_UNREACHABLE : PATIENCE_AT_FIRST;
+    if (rap_status_code(*status) == RAP_UNAVAILABLE)
+        patience = self->has_begun ? PATIENCE_WHEN_UNREACHABLE : PATIENCE_AT_FIRST;
     if (*waited >= patience) return false;
     int64_t pause = RAP_MIN(FIRST_PAUSE + *waited / 2, MAX_PAUSE);
     pause += (int64_t)(rap_random_u64() % (uint64_t)pause);
@@ -50,11 +52,13 @@ static bool should_repeat(const client *self, rap_status *status, int64_t *waite
     return !*status;
 }
 
-static rap_status invoke(client *self, const char *method, const void *request, const ProtobufCMessageDescriptor *reply_type, void *reply) {
+static rap_status invoke(client *self, const char *method, const void *request,
+                         const ProtobufCMessageDescriptor *reply_type, void *reply) {
     rap_status status = RAP_OK;
     int64_t waited = 0;
     do {
-        status = rap_rpc_invoke(self->channel, self->context, method, request, reply_type, &self->arena, reply);
+        status = rap_rpc_invoke(self->channel, self->context, method, request, reply_type,
+                                &self->arena, reply);
     } while (should_repeat(self, &status, &waited));
     return status;
 }
@@ -83,11 +87,13 @@ static rap_status build(client *self, rap_bytes stored_plan) {
     rap_job_plan plan;
     RAP_TRY(rap_job_plan_unpack(&arena, stored_plan, &plan));
     rap_job_share share;
-    RAP_TRY(rap_job_share_open(self->context, &plan, self->request->memory, self->request->progress, &arena, &share));
+    RAP_TRY(rap_job_share_open(self->context, &plan, self->request->memory, self->request->progress,
+                               &arena, &share));
     RAP_TRY(rap_job_share_take_part(&share, self->part, &arena));
     self->segment_size = share.workshop.segment_size;
     rap_run_output_list outputs = {0};
-    return rap_job_share_build(&share, &(rap_uploader){start_part, finish_part, self}, &arena, &outputs);
+    return rap_job_share_build(&share, &(rap_uploader){start_part, finish_part, self}, &arena,
+                               &outputs);
 }
 
 static rap_status stream_parts(client *self, rap_rpc_stream *stream, uint32_t *parts_done) {
@@ -120,11 +126,13 @@ static rap_status stream_parts(client *self, rap_rpc_stream *stream, uint32_t *p
 
 static rap_status send_parts(client *self, uint32_t *parts_done) {
     const rap_build_progress *progress = &self->request->progress;
-    if (progress->update) progress->update(progress->state, "having the server check the index", 0, 0, "parts");
+    if (progress->update)
+        progress->update(progress->state, "having the server check the index", 0, 0, "parts");
     rap_status status = RAP_OK;
     int64_t waited = 0;
     do {
-        rap_rpc_stream *stream = rap_rpc_stream_open(self->channel, self->context, RAP_INGEST_METHOD("SendFragments"));
+        rap_rpc_stream *stream =
+            rap_rpc_stream_open(self->channel, self->context, RAP_INGEST_METHOD("SendFragments"));
         status = stream_parts(self, stream, parts_done);
         rap_rpc_stream_free(stream);
     } while (should_repeat(self, &status, &waited));
@@ -136,7 +144,8 @@ static rap_status get_plan(client *self, rap_bytes *out) {
     request.dataset = self->dataset;
     request.job = self->job;
     Rap__V1__GetPlanResponse *reply = NULL;
-    RAP_TRY(invoke(self, RAP_INGEST_METHOD("GetPlan"), &request, &rap__v1__get_plan_response__descriptor, &reply));
+    RAP_TRY(invoke(self, RAP_INGEST_METHOD("GetPlan"), &request,
+                   &rap__v1__get_plan_response__descriptor, &reply));
     *out = rap_proto_bytes(reply->plan);
     return RAP_OK;
 }
@@ -160,7 +169,8 @@ static rap_status commit(client *self, rap_index_outcome *out) {
     request.dataset = self->dataset;
     request.job = self->job;
     Rap__V1__CommitResponse *reply = NULL;
-    RAP_TRY(invoke(self, RAP_INGEST_METHOD("Commit"), &request, &rap__v1__commit_response__descriptor, &reply));
+    RAP_TRY(invoke(self, RAP_INGEST_METHOD("Commit"), &request,
+                   &rap__v1__commit_response__descriptor, &reply));
     *out = rap_ingest_outcome_read(reply);
     return RAP_OK;
 }
@@ -173,7 +183,8 @@ static rap_status run(client *self, rap_job_progress *out) {
     request.list_source = true;
     request.part_count = self->part_count;
     Rap__V1__BeginResponse *reply = NULL;
-    RAP_TRY(invoke(self, RAP_INGEST_METHOD("Begin"), &request, &rap__v1__begin_response__descriptor, &reply));
+    RAP_TRY(invoke(self, RAP_INGEST_METHOD("Begin"), &request, &rap__v1__begin_response__descriptor,
+                   &reply));
     self->job = reply->job;
     self->has_begun = true;
     *out = (rap_job_progress){.parts_done = self->part_count};
@@ -192,15 +203,22 @@ static void abandon(client *self) {
     request.job = self->job;
     const rap_context context = {.deadline = rap_now() + PATIENCE_AT_FIRST};
     void *reply = NULL;
-    rap_status_free(rap_rpc_invoke(self->channel, &context, RAP_INGEST_METHOD("Abort"), &request, &rap__v1__abort_response__descriptor, &self->arena, &reply));
+    rap_status_free(rap_rpc_invoke(self->channel, &context, RAP_INGEST_METHOD("Abort"), &request,
+                                   &rap__v1__abort_response__descriptor, &self->arena, &reply));
 }
 
-rap_status rap_ingest_run_part(rap_rpc_channel *channel, const rap_context *context, const rap_index_request *request,
-                               const char *job, uint32_t part, uint32_t part_count, rap_job_progress *out) {
+rap_status rap_ingest_run_part(rap_rpc_channel *channel, const rap_context *context,
+                               const rap_index_request *request, const char *job, uint32_t part,
+                               uint32_t part_count, rap_job_progress *out) {
     for (int starts = 1;; starts++) {
         RAP_CLEANUP(free_client)
-        client self = {.channel = channel, .context = context, .request = request, .part = part, .part_count = part_count,
-                       .dataset = rap_proto_of_text(request->name), .job = rap_proto_of_text(job)};
+        client self = {.channel = channel,
+                       .context = context,
+                       .request = request,
+                       .part = part,
+                       .part_count = part_count,
+                       .dataset = rap_proto_of_text(request->name),
+                       .job = rap_proto_of_text(job)};
         rap_status status = run(&self, out);
         if (!status || job) return status;
         if (self.has_begun) abandon(&self);

@@ -7,5 +7,7 @@
 /* rap_job_run_part through a server. With `job` NULL it is a whole build of its own, which starts
  * over if the source or the dataset changes under it. Calls are repeated while the server is busy
  * or out of reach, for a while. */
-RAP_MUST_USE rap_status rap_ingest_run_part(rap_rpc_channel *channel, const rap_context *context, const rap_index_request *request,
-                                            const char *job, uint32_t part, uint32_t part_count, rap_job_progress *out);
+RAP_MUST_USE rap_status rap_ingest_run_part(rap_rpc_channel *channel, const rap_context *context,
+                                            const rap_index_request *request, const char *job,
+                                            uint32_t part, uint32_t part_count,
+                                            rap_job_progress *out);

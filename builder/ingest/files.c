@@ -29,7 +29,8 @@ static void free_change(change *self) {
     rap_arena_free(&self->arena);
 }
 
-static rap_status start_change(rap_ingest *ingest, rap_rpc_call *call, ProtobufCBinaryData dataset, ProtobufCBinaryData job, change *self) {
+static rap_status start_change(rap_ingest *ingest, rap_rpc_call *call, ProtobufCBinaryData dataset,
+                               ProtobufCBinaryData job, change *self) {
     self->first_id = rap_random_u64();
     RAP_TRY(rap_ingest_open_job(ingest, call, dataset, job, &self->job));
     RAP_TRY(rap_job_check_open(&self->job));
@@ -46,10 +47,12 @@ static bool is_plain_path(const char *path) {
 }
 
 /* Turns a path or a whole URL into the path that the dataset has for the file. */
-static rap_status read_path(const change *self, ProtobufCBinaryData given, rap_arena *arena, const char **out) {
+static rap_status read_path(const change *self, ProtobufCBinaryData given, rap_arena *arena,
+                            const char **out) {
     const rap_job_plan *plan = &self->job.plan;
     if (given.len > MAX_PATH_SIZE)
-        return rap_fail(RAP_INVALID_ARGUMENT, "a file's path has %zu bytes, and the limit is %d", given.len, MAX_PATH_SIZE);
+        return rap_fail(RAP_INVALID_ARGUMENT, "a file's path has %zu bytes, and the limit is %d",
+                        given.len, MAX_PATH_SIZE);
     const char *text = NULL;
     RAP_TRY(rap_proto_text(arena, given, "a file's path", &text));
     *out = text;
@@ -59,7 +62,8 @@ static rap_status read_path(const change *self, ProtobufCBinaryData given, rap_a
         *out = rap_url_relative(plan->dataset.root, text);
     }
     if (*out && is_plain_path(*out)) return RAP_OK;
-    return rap_fail(RAP_PERMISSION_DENIED, "`%s` is not a file under %s", rap_url_display(arena, text), plan->dataset.root);
+    return rap_fail(RAP_PERMISSION_DENIED, "`%s` is not a file under %s",
+                    rap_url_display(arena, text), plan->dataset.root);
 }
 
 static rap_status describe_file(change *self, const char *path, rap_job_file *out) {
@@ -71,15 +75,19 @@ static rap_status describe_file(change *self, const char *path, rap_job_file *ou
         return RAP_OK;
     }
     if (plan->part_count)
-        return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT, "%s is not a file that the job %s must add", path, self->job.folder.id),
+        return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT,
+                                             "%s is not a file that the job %s must add", path,
+                                             self->job.folder.id),
                                     "ListFiles gives those");
     /* A source that is one file or a glob does not open its whole root to callers. */
     const char *source = rap_url_relative(plan->dataset.root, plan->dataset.source);
     if (source && source[0] && strcmp(source, path) != 0 && !rap_url_matches(source, path) &&
- !rap_url_matches(rap_arena_format(&self->arena, "%s/**", source), path))
-        return rap_fail(RAP_PERMISSION_DENIED, "%s is not part of the source %s", path, plan->dataset.source);
+        !rap_url_matches(rap_arena_format(&self->arena, "%s/**", source), path))
+        return rap_fail(RAP_PERMISSION_DENIED, "%s is not part of the source %s", path,
+                        plan->dataset.source);
     RAP_TRY(rap_confine_check_inside(plan->dataset.root, url));
-    out->listed.object = (rap_object){.url = url, .path = rap_arena_text(&self->arena, rap_bytes_of_text(path))};
+    out->listed.object =
+        (rap_object){.url = url, .path = rap_arena_text(&self->arena, rap_bytes_of_text(path))};
     return RAP_OK;
 }
 
@@ -90,7 +98,8 @@ static rap_status add_file(change *self, ProtobufCBinaryData given, uint32_t *nu
     RAP_TRY(read_path(self, given, &scratch, &path));
     *number = rap_key_set_add(&self->paths, rap_bytes_of_text(path));
     if (*number < self->share.added.count) return RAP_OK;
-    if (*number >= MAX_FILES) return rap_fail(RAP_INVALID_ARGUMENT, "one call may add at most %d files", MAX_FILES);
+    if (*number >= MAX_FILES)
+        return rap_fail(RAP_INVALID_ARGUMENT, "one call may add at most %d files", MAX_FILES);
     rap_job_file file = {.id = self->first_id + *number};
     RAP_TRY(describe_file(self, path, &file));
     return rap_job_share_add(&self->share, &file, &self->arena, &self->share.added);
@@ -101,24 +110,31 @@ static const char *batch_name(change *self) {
     RAP_BUFFER(all);
     rap_buffer_put_varint(&all, self->share.added.count);
     for (size_t i = 0; i < self->share.added.count; i++)
-        rap_buffer_put_sized(&all, rap_bytes_of_text(self->share.added.items[i].listed->object.path));
-    for (size_t i = 0; i < self->batch.removed.count; i++) rap_buffer_put_sized(&all, rap_bytes_of_text(self->batch.removed.items[i]));
+        rap_buffer_put_sized(&all,
+                             rap_bytes_of_text(self->share.added.items[i].listed->object.path));
+    for (size_t i = 0; i < self->batch.removed.count; i++)
+        rap_buffer_put_sized(&all, rap_bytes_of_text(self->batch.removed.items[i]));
     XXH128_hash_t hash = XXH3_128bits(all.data, all.size);
-    return rap_arena_format(&self->arena, "files-%016jx%016jx", (uintmax_t)hash.high64, (uintmax_t)hash.low64);
+    return rap_arena_format(&self->arena, "files-%016jx%016jx", (uintmax_t)hash.high64,
+                            (uintmax_t)hash.low64);
 }
 
 static rap_status check_tallies(const change *self) {
     for (size_t i = 0; i < self->tallies.count; i++)
-        RAP_TRY(rap_tally_check(self->tally_of_ordinal[i], self->share.added.items[i].listed->object.path));
+        RAP_TRY(rap_tally_check(self->tally_of_ordinal[i],
+                                self->share.added.items[i].listed->object.path));
     return RAP_OK;
 }
 
 static rap_status build_and_store(change *self, rap_rpc_call *call) {
     const rap_job_folder *folder = &self->job.folder;
-    const rap_uploader uploader = rap_publish_uploader(folder->catalog, folder->context, folder->name, &self->arena);
-    rap_status status = rap_job_share_build(&self->share, &uploader, &self->arena, &self->batch.outputs);
+    const rap_uploader uploader =
+        rap_publish_uploader(folder->catalog, folder->context, folder->name, &self->arena);
+    rap_status status =
+        rap_job_share_build(&self->share, &uploader, &self->arena, &self->batch.outputs);
     if (!status) status = check_tallies(self);
-    if (status) return rap_status_first(status, rap_job_folder_discard(folder, &self->batch.outputs));
+    if (status)
+        return rap_status_first(status, rap_job_folder_discard(folder, &self->batch.outputs));
     RAP_TRY(rap_job_add(&self->job, batch_name(self), &self->batch));
     return rap_rpc_call_send_bytes(call, (rap_bytes){0});
 }
@@ -130,10 +146,13 @@ rap_status rap_ingest_change_files(void *ingest, rap_rpc_call *call, const void 
         return rap_fail(RAP_INVALID_ARGUMENT, "one call may name at most %d files", MAX_FILES);
     RAP_TRY(start_change(ingest, call, request->dataset, request->job, &self));
     if (request->n_remove && self.job.plan.part_count)
-        return rap_fail(RAP_INVALID_ARGUMENT, "a job with list_source removes the files that are gone, and no others");
+        return rap_fail(RAP_INVALID_ARGUMENT,
+                        "a job with list_source removes the files that are gone, and no others");
     for (size_t i = 0; i < request->n_remove; i++)
-        RAP_TRY(read_path(&self, request->remove[i], &self.arena, RAP_PUSH(&self.arena, &self.batch.removed)));
-    for (size_t i = 0; i < request->n_add; i++) RAP_TRY(add_file(&self, request->add[i], &(uint32_t){0}));
+        RAP_TRY(read_path(&self, request->remove[i], &self.arena,
+                          RAP_PUSH(&self.arena, &self.batch.removed)));
+    for (size_t i = 0; i < request->n_add; i++)
+        RAP_TRY(add_file(&self, request->add[i], &(uint32_t){0}));
     RAP_TRY(rap_job_share_bind(&self.share, &self.arena));
     return build_and_store(&self, call);
 }
@@ -161,13 +180,16 @@ static rap_status take_entries(change *self, const Rap__V1__SendEntriesRequest *
     uint32_t number = 0;
     RAP_TRY(add_file(self, request->file, &number));
     if (number == self->tallies.count) RAP_TRY(start_tally(self, number));
-    return rap_status_prefix(rap_tally_add_sent(&self->tallies.items[number], self->keys.items[number], request->entries, request->n_entries),
-        "%s", self->share.added.items[number].listed->object.path);
+    return rap_status_prefix(rap_tally_add_sent(&self->tallies.items[number],
+                                                self->keys.items[number], request->entries,
+                                                request->n_entries),
+                             "%s", self->share.added.items[number].listed->object.path);
 }
 
 static rap_status tally_batch(void *state, const rap_batch *batch) {
     const change *self = state;
-    return batch->index ? RAP_OK : rap_tally_add_found(self->tally_of_ordinal[batch->ordinal], batch);
+    return batch->index ? RAP_OK
+                        : rap_tally_add_found(self->tally_of_ordinal[batch->ordinal], batch);
 }
 
 rap_status rap_ingest_send_entries(void *ingest, rap_rpc_call *call, const void *message) {
@@ -177,6 +199,7 @@ rap_status rap_ingest_send_entries(void *ingest, rap_rpc_call *call, const void 
     Rap__V1__SendEntriesRequest *request = NULL;
     RAP_TRY(rap_ingest_receive_first(call, (void **)&request));
     RAP_TRY(start_change(ingest, call, request->dataset, request->job, &self));
+    self.share.workshop.footer_memory = 0; /* That budget is for one survey, and here are many. */
     while (request) {
         RAP_TRY(take_entries(&self, request));
         rap_arena_reset(&scratch);
@@ -185,7 +208,8 @@ rap_status rap_ingest_send_entries(void *ingest, rap_rpc_call *call, const void 
     RAP_TRY(rap_job_share_bind(&self.share, &self.arena));
     self.tally_of_ordinal = RAP_NEW(&self.arena, rap_tally *, self.tallies.count);
     for (size_t i = 0; i < self.tallies.count; i++)
-        self.tally_of_ordinal[i] = &self.tallies.items[self.share.added.items[i].file.id - self.first_id];
+        self.tally_of_ordinal[i] =
+            &self.tallies.items[self.share.added.items[i].file.id - self.first_id];
     self.share.runs[0].watch = tally_batch;
     self.share.runs[0].watcher = &self;
     return build_and_store(&self, call);

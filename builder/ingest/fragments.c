@@ -18,7 +18,8 @@ static rap_status advance(stream *self) {
     void *message = NULL;
     RAP_TRY(rap_rpc_call_receive(self->call, &self->message_arena, &message));
     self->next = message;
-    return self->next ? rap_ingest_check_same_job(self->job, self->next->dataset, self->next->job) : RAP_OK;
+    return self->next ? rap_ingest_check_same_job(self->job, self->next->dataset, self->next->job)
+                      : RAP_OK;
 }
 
 /* Gives `out` an id only if the part is now in the catalog. */
@@ -26,7 +27,8 @@ static rap_status receive_part(stream *self, rap_part *out) {
     const rap_job_folder *folder = &self->job->folder;
     RAP_ARENA(arena);
     rap_catalog_upload *upload = NULL;
-    RAP_TRY(rap_catalog_upload_start(folder->catalog, folder->context, folder->name, &arena, &upload));
+    RAP_TRY(
+        rap_catalog_upload_start(folder->catalog, folder->context, folder->name, &arena, &upload));
     rap_sink sink = rap_catalog_upload_sink(upload);
     for (uint64_t size = 0; self->next;) {
         RAP_TRY(sink.write(sink.state, rap_proto_bytes(self->next->data)));
@@ -34,7 +36,9 @@ static rap_status receive_part(stream *self, rap_part *out) {
         if (self->next->end) {
             rap_part part = rap_part_from_proto(self->next->end);
             if (part.size != size)
-                return rap_fail(RAP_INVALID_ARGUMENT, "a fragment has %ju bytes, but its end says %ju", (uintmax_t)size, (uintmax_t)part.size);
+                return rap_fail(RAP_INVALID_ARGUMENT,
+                                "a fragment has %ju bytes, but its end says %ju", (uintmax_t)size,
+                                (uintmax_t)part.size);
             RAP_TRY(rap_catalog_upload_finish(upload, &part));
             *out = part;
             return advance(self);
@@ -44,30 +48,40 @@ static rap_status receive_part(stream *self, rap_part *out) {
     return rap_fail(RAP_INVALID_ARGUMENT, "the stream ends before the part's last fragment does");
 }
 
-static rap_status receive_run(stream *self, const rap_run *run, rap_arena *arena, rap_run_output *out) {
+static rap_status receive_run(stream *self, const rap_run *run, rap_arena *arena,
+                              rap_run_output *out) {
     size_t count = run->recipe->index_count;
     rap_part *fragments = RAP_NEW(arena, rap_part, count);
-    *out = (rap_run_output){.schema = run->recipe->schema, .fragments = fragments, .fragment_count = count};
+    *out = (rap_run_output){
+        .schema = run->recipe->schema, .fragments = fragments, .fragment_count = count};
     if (!run->indexes) RAP_TRY(receive_part(self, &out->file_table));
     for (uint32_t i = 0; i < count; i++)
         if (rap_run_has_index(run, i)) RAP_TRY(receive_part(self, &fragments[i]));
     return RAP_OK;
 }
 
-static rap_status receive_and_audit(stream *self, const rap_job_share *share, rap_arena *arena, rap_run_output_list *outputs) {
-    for (size_t i = 0; i < share->run_count; i++) RAP_TRY(receive_run(self, &share->runs[i], arena, RAP_PUSH(arena, outputs)));
+static rap_status receive_and_audit(stream *self, const rap_job_share *share, rap_arena *arena,
+                                    rap_run_output_list *outputs) {
+    for (size_t i = 0; i < share->run_count; i++)
+        RAP_TRY(receive_run(self, &share->runs[i], arena, RAP_PUSH(arena, outputs)));
     while (self->next) {
-        if (self->next->data.len || self->next->end) return rap_fail(RAP_INVALID_ARGUMENT, "the stream goes on after the part's last fragment");
+        if (self->next->data.len || self->next->end)
+            return rap_fail(RAP_INVALID_ARGUMENT,
+                            "the stream goes on after the part's last fragment");
         RAP_TRY(advance(self));
     }
     for (size_t i = 0; i < share->run_count; i++)
-        RAP_TRY(rap_ingest_audit(self->job->folder.catalog, self->job->folder.name, &share->runs[i], &outputs->items[i]));
+        RAP_TRY(rap_ingest_audit(self->job->folder.catalog, self->job->folder.name, &share->runs[i],
+                                 &outputs->items[i]));
     return RAP_OK;
 }
 
-static rap_status take_part(rap_ingest *ingest, rap_rpc_call *call, const rap_job *job, const Rap__V1__SendFragmentsRequest *first, uint32_t *parts_done) {
-    if (first->segment_size < RAP_BUILD_MIN_SEGMENT_SIZE || first->segment_size > RAP_BUILD_MAX_SEGMENT_SIZE)
-        return rap_fail(RAP_INVALID_ARGUMENT, "segment_size must be from %zu to %zu", RAP_BUILD_MIN_SEGMENT_SIZE, RAP_BUILD_MAX_SEGMENT_SIZE);
+static rap_status take_part(rap_ingest *ingest, rap_rpc_call *call, const rap_job *job,
+                            const Rap__V1__SendFragmentsRequest *first, uint32_t *parts_done) {
+    if (first->segment_size < RAP_BUILD_MIN_SEGMENT_SIZE ||
+        first->segment_size > RAP_BUILD_MAX_SEGMENT_SIZE)
+        return rap_fail(RAP_INVALID_ARGUMENT, "segment_size must be from %zu to %zu",
+                        RAP_BUILD_MIN_SEGMENT_SIZE, RAP_BUILD_MAX_SEGMENT_SIZE);
     RAP_ARENA(arena);
     rap_job_share share;
     RAP_TRY(rap_ingest_open_share(ingest, job, &arena, &share));

@@ -14,4 +14,5 @@ typedef struct {
 
 /* Waits for a turn, which lasts until `arena` is freed. With too many waiting, it fails at once
  * with RAP_RESOURCE_EXHAUSTED. */
-RAP_MUST_USE rap_status rap_ingest_gate_enter(rap_ingest_gate *gate, const rap_context *context, rap_arena *arena);
+RAP_MUST_USE rap_status rap_ingest_gate_enter(rap_ingest_gate *gate, const rap_context *context,
+                                              rap_arena *arena);

@@ -13,7 +13,8 @@ static ProtobufCBinaryData *put_names(rap_arena *arena, rap_names names, size_t 
 Rap__V1__IndexOptions *rap_ingest_options_of(rap_arena *arena, const rap_index_request *request) {
     const rap_settings_change *change = &request->change;
     Rap__V1__IndexOptions *out = rap_proto_new(arena, &rap__v1__index_options__descriptor);
-    if (change->source) out->source = rap_proto_of_text(rap_settings_absolute_source(arena, change->source));
+    if (change->source)
+        out->source = rap_proto_of_text(rap_settings_absolute_source(arena, change->source));
     out->key = put_names(arena, change->key, &out->n_key);
     out->by = put_names(arena, change->by, &out->n_by);
     out->drop_by = put_names(arena, change->drop_by, &out->n_drop_by);
@@ -25,32 +26,39 @@ Rap__V1__IndexOptions *rap_ingest_options_of(rap_arena *arena, const rap_index_r
     out->order_by = rap_proto_of_text(change->order_by);
     if (change->has_binary_as_text) out->text_case = RAP__V1__INDEX_OPTIONS__TEXT_BINARY_AS_TEXT;
     out->binary_as_text = change->binary_as_text;
-    if (change->has_retain) out->retention_case = RAP__V1__INDEX_OPTIONS__RETENTION_RETAIN_NANOSECONDS;
+    if (change->has_retain)
+        out->retention_case = RAP__V1__INDEX_OPTIONS__RETENTION_RETAIN_NANOSECONDS;
     out->retain_nanoseconds = change->retain;
     out->resume = request->resume;
     out->rebuild = request->rebuild;
     return out;
 }
 
-static rap_status read_names(rap_arena *arena, const char *field, const ProtobufCBinaryData *items, size_t count, rap_names *out) {
+static rap_status read_names(rap_arena *arena, const char *field, const ProtobufCBinaryData *items,
+                             size_t count, rap_names *out) {
     if (count > MAX_NAMES)
-        return rap_fail(RAP_INVALID_ARGUMENT, "%s has %zu values, and the limit is %d", field, count, MAX_NAMES);
+        return rap_fail(RAP_INVALID_ARGUMENT, "%s has %zu values, and the limit is %d", field,
+                        count, MAX_NAMES);
     const char **names = RAP_NEW(arena, const char *, count);
     for (size_t i = 0; i < count; i++) RAP_TRY(rap_proto_text(arena, items[i], field, &names[i]));
     *out = (rap_names){names, count};
     return RAP_OK;
 }
 
-rap_status rap_ingest_options_read(rap_arena *arena, const Rap__V1__IndexOptions *options, rap_index_request *out) {
+rap_status rap_ingest_options_read(rap_arena *arena, const Rap__V1__IndexOptions *options,
+                                   rap_index_request *out) {
     if (!options) return RAP_OK;
     rap_settings_change *change = &out->change;
-    if (options->source.len) RAP_TRY(rap_proto_text(arena, options->source, "source", &change->source));
-    if (options->order_case) RAP_TRY(rap_proto_text(arena, options->order_by, "order_by", &change->order_by));
+    if (options->source.len)
+        RAP_TRY(rap_proto_text(arena, options->source, "source", &change->source));
+    if (options->order_case)
+        RAP_TRY(rap_proto_text(arena, options->order_by, "order_by", &change->order_by));
     RAP_TRY(read_names(arena, "key", options->key, options->n_key, &change->key));
     RAP_TRY(read_names(arena, "by", options->by, options->n_by, &change->by));
     RAP_TRY(read_names(arena, "drop_by", options->drop_by, options->n_drop_by, &change->drop_by));
     RAP_TRY(read_names(arena, "cover", options->cover, options->n_cover, &change->cover));
-    RAP_TRY(read_names(arena, "aggregates", options->aggregates, options->n_aggregates, &change->aggregates));
+    RAP_TRY(read_names(arena, "aggregates", options->aggregates, options->n_aggregates,
+                       &change->aggregates));
     RAP_TRY(read_names(arena, "columns", options->columns, options->n_columns, &change->columns));
     RAP_TRY(read_names(arena, "exclude", options->exclude, options->n_exclude, &change->exclude));
     change->has_binary_as_text = options->text_case;
@@ -59,7 +67,8 @@ rap_status rap_ingest_options_read(rap_arena *arena, const Rap__V1__IndexOptions
     change->retain = options->retention_case ? options->retain_nanoseconds : 0;
     out->resume = options->resume;
     out->rebuild = options->rebuild;
-    return change->retain < 0 ? rap_fail(RAP_INVALID_ARGUMENT, "retain_nanoseconds is negative") : RAP_OK;
+    return change->retain < 0 ? rap_fail(RAP_INVALID_ARGUMENT, "retain_nanoseconds is negative")
+                              : RAP_OK;
 }
 
 Rap__V1__CommitResponse *rap_ingest_outcome_of(rap_arena *arena, const rap_index_outcome *outcome) {

@@ -18,7 +18,8 @@ static ProtobufCBinaryData valid_text(rap_arena *arena, const char *text) {
     return rap_proto_of_text(rap_arena_text(arena, rap_bytes_of_text(valid)));
 }
 
-/* A caller may repeat the source that a dataset has, and name another only where that is allowed. */
+/* A caller may repeat the source that a dataset has, and name another only where that is allowed.
+ */
 static rap_status check_source(const rap_job_folder *folder, const char *given) {
     if (!given) return RAP_OK;
     RAP_ARENA(arena);
@@ -41,17 +42,21 @@ static rap_status begin(void *service, rap_rpc_call *call, const void *message) 
     rap_index_request index = {.name = folder.name, .memory = self->memory};
     RAP_TRY(rap_ingest_options_read(&arena, request->options, &index));
     RAP_TRY(check_source(&folder, index.change.source));
-    if (request->part_count && !request->list_source) return rap_fail(RAP_INVALID_ARGUMENT, "part_count needs list_source");
-    if (request->list_source || request->options) RAP_TRY(rap_ingest_gate_enter(&self->gate, folder.context, &arena));
+    if (request->part_count && !request->list_source)
+        return rap_fail(RAP_INVALID_ARGUMENT, "part_count needs list_source");
+    if (request->list_source || request->options)
+        RAP_TRY(rap_ingest_gate_enter(&self->gate, folder.context, &arena));
     rap_job job;
-    RAP_TRY(rap_job_begin(folder, &index, request->list_source ? RAP_MAX(request->part_count, 1) : 0, &arena, &job));
+    RAP_TRY(rap_job_begin(
+        folder, &index, request->list_source ? RAP_MAX(request->part_count, 1) : 0, &arena, &job));
 
     const rap_dataset *dataset = job.done.version ? &job.done.version->dataset : &job.plan.dataset;
     Rap__V1__BeginResponse response = RAP__V1__BEGIN_RESPONSE__INIT;
     response.job = rap_proto_of_text(job.folder.id);
     response.root = valid_text(&arena, dataset->root);
     response.key = RAP_NEW(&arena, ProtobufCBinaryData, dataset->key.count);
-    for (size_t i = 0; i < dataset->key.count; i++) response.key[response.n_key++] = valid_text(&arena, dataset->key.items[i]);
+    for (size_t i = 0; i < dataset->key.count; i++)
+        response.key[response.n_key++] = valid_text(&arena, dataset->key.items[i]);
     if (job.done.version) {
         const rap_index_outcome outcome = rap_job_outcome(&job);
         response.done = rap_ingest_outcome_of(&arena, &outcome);
@@ -60,7 +65,8 @@ static rap_status begin(void *service, rap_rpc_call *call, const void *message) 
 }
 
 /* Sends the files from `*next` on that fit one message. */
-static rap_status send_listed_page(rap_rpc_call *call, const rap_job_file_list *files, size_t *next) {
+static rap_status send_listed_page(rap_rpc_call *call, const rap_job_file_list *files,
+                                   size_t *next) {
     RAP_ARENA(arena);
     RAP_VECTOR(Rap__V1__ListedFile *) page = {0};
     for (size_t size = 0; *next < files->count && size < LISTED_PAGE_SIZE; ++*next) {
@@ -83,8 +89,10 @@ static rap_status list_files(void *service, rap_rpc_call *call, const void *mess
     rap_job job;
     RAP_TRY(rap_ingest_open_job(service, call, request->dataset, request->job, &job));
     if (!job.done.version && !job.plan.part_count)
-        return rap_fail(RAP_FAILED_PRECONDITION, "the job %s was begun without list_source", job.folder.id);
-    for (size_t next = 0; next < job.plan.added.count;) RAP_TRY(send_listed_page(call, &job.plan.added, &next));
+        return rap_fail(RAP_FAILED_PRECONDITION, "the job %s was begun without list_source",
+                        job.folder.id);
+    for (size_t next = 0; next < job.plan.added.count;)
+        RAP_TRY(send_listed_page(call, &job.plan.added, &next));
     return RAP_OK;
 }
 
@@ -103,7 +111,8 @@ static rap_status commit(void *service, rap_rpc_call *call, const void *message)
     RAP_ARENA(arena);
     rap_job job;
     RAP_TRY(rap_ingest_open_job(self, call, request->dataset, request->job, &job));
-    if (job.plan.backfilled.count) RAP_TRY(rap_ingest_gate_enter(&self->gate, job.folder.context, &arena));
+    if (job.plan.backfilled.count)
+        RAP_TRY(rap_ingest_gate_enter(&self->gate, job.folder.context, &arena));
     RAP_TRY(rap_job_commit(&job, request->expected_files, self->memory, &arena));
     const rap_index_outcome outcome = rap_job_outcome(&job);
     return rap_rpc_call_send(call, rap_ingest_outcome_of(&arena, &outcome));
@@ -118,13 +127,21 @@ static rap_status abort_job(void *service, rap_rpc_call *call, const void *messa
 }
 
 const rap_rpc_method rap_ingest_methods[] = {
-    {RAP_INGEST_METHOD("Begin"), RAP_RPC_UNARY, RAP_ACCESS_INGEST, &rap__v1__begin_request__descriptor, begin},
-    {RAP_INGEST_METHOD("ListFiles"), RAP_RPC_SERVER_STREAM, RAP_ACCESS_INGEST, &rap__v1__list_files_request__descriptor, list_files},
-    {RAP_INGEST_METHOD("ChangeFiles"), RAP_RPC_UNARY, RAP_ACCESS_INGEST, &rap__v1__change_files_request__descriptor, rap_ingest_change_files},
-    {RAP_INGEST_METHOD("SendEntries"), RAP_RPC_CLIENT_STREAM, RAP_ACCESS_INGEST, &rap__v1__send_entries_request__descriptor, rap_ingest_send_entries},
-    {RAP_INGEST_METHOD("GetPlan"), RAP_RPC_UNARY, RAP_ACCESS_INGEST, &rap__v1__get_plan_request__descriptor, get_plan},
-    {RAP_INGEST_METHOD("SendFragments"), RAP_RPC_CLIENT_STREAM, RAP_ACCESS_INGEST, &rap__v1__send_fragments_request__descriptor, rap_ingest_send_fragments},
-    {RAP_INGEST_METHOD("Commit"), RAP_RPC_UNARY, RAP_ACCESS_INGEST, &rap__v1__commit_request__descriptor, commit},
-    {RAP_INGEST_METHOD("Abort"), RAP_RPC_UNARY, RAP_ACCESS_INGEST, &rap__v1__abort_request__descriptor, abort_job},
+    {RAP_INGEST_METHOD("Begin"), RAP_RPC_UNARY, RAP_ACCESS_INGEST,
+     &rap__v1__begin_request__descriptor, begin},
+    {RAP_INGEST_METHOD("ListFiles"), RAP_RPC_SERVER_STREAM, RAP_ACCESS_INGEST,
+     &rap__v1__list_files_request__descriptor, list_files},
+    {RAP_INGEST_METHOD("ChangeFiles"), RAP_RPC_UNARY, RAP_ACCESS_INGEST,
+     &rap__v1__change_files_request__descriptor, rap_ingest_change_files},
+    {RAP_INGEST_METHOD("SendEntries"), RAP_RPC_CLIENT_STREAM, RAP_ACCESS_INGEST,
+     &rap__v1__send_entries_request__descriptor, rap_ingest_send_entries},
+    {RAP_INGEST_METHOD("GetPlan"), RAP_RPC_UNARY, RAP_ACCESS_INGEST,
+     &rap__v1__get_plan_request__descriptor, get_plan},
+    {RAP_INGEST_METHOD("SendFragments"), RAP_RPC_CLIENT_STREAM, RAP_ACCESS_INGEST,
+     &rap__v1__send_fragments_request__descriptor, rap_ingest_send_fragments},
+    {RAP_INGEST_METHOD("Commit"), RAP_RPC_UNARY, RAP_ACCESS_INGEST,
+     &rap__v1__commit_request__descriptor, commit},
+    {RAP_INGEST_METHOD("Abort"), RAP_RPC_UNARY, RAP_ACCESS_INGEST,
+     &rap__v1__abort_request__descriptor, abort_job},
     {0},
 };

@@ -20,13 +20,15 @@ static uint64_t hash_key(const rap_tally *tally, rap_bytes key) {
     return XXH3_64bits_withSeed(key.data, key.size, ~tally->seed) | 1;
 }
 
-static rap_status encode_key(rap_paths key, const Rap__V1__Key *message, rap_arena *arena, rap_buffer *out) {
+static rap_status encode_key(rap_paths key, const Rap__V1__Key *message, rap_arena *arena,
+                             rap_buffer *out) {
     rap_literal literals[RAP_RECIPE_MAX_COLUMNS];
     RAP_TRY(rap_wire_read_key(arena, message, key.count, literals));
     out->size = 0;
     for (size_t i = 0; i < key.count; i++) {
         const rap_field *field = key.items[i].field;
-        if (field->kind == RAP_KIND_NULL) return rap_fail(RAP_INVALID_ARGUMENT, "`%s` is always null", key.items[i].text);
+        if (field->kind == RAP_KIND_NULL)
+            return rap_fail(RAP_INVALID_ARGUMENT, "`%s` is always null", key.items[i].text);
         rap_value value;
         RAP_TRY(rap_value_parse(arena, field, literals[i], &value, NULL));
         rap_key_put(out, field, value);
@@ -38,8 +40,10 @@ static rap_status add_runs(rap_tally *tally, rap_bytes key, const Rap__V1__Plain
     uint64_t sum = 0;
     for (size_t i = 0; i < entry->n_rows; i++) {
         const Rap__V1__RowRun *run = entry->rows[i];
-        if (!run->count || run->first > RAP_FILE_SCAN_MAX_ROWS || run->count > RAP_FILE_SCAN_MAX_ROWS)
-            return rap_fail(RAP_INVALID_ARGUMENT, "no file has a run of %ju rows from row %ju", (uintmax_t)run->count, (uintmax_t)run->first);
+        if (!run->count || run->first > RAP_FILE_SCAN_MAX_ROWS ||
+            run->count > RAP_FILE_SCAN_MAX_ROWS)
+            return rap_fail(RAP_INVALID_ARGUMENT, "no file has a run of %ju rows from row %ju",
+                            (uintmax_t)run->count, (uintmax_t)run->first);
         sum += hash_run(tally, run->first, run->count);
         tally->sent_rows += run->count;
     }
@@ -47,7 +51,8 @@ static rap_status add_runs(rap_tally *tally, rap_bytes key, const Rap__V1__Plain
     return RAP_OK;
 }
 
-rap_status rap_tally_add_sent(rap_tally *tally, rap_paths key, Rap__V1__PlainEntry *const *entries, size_t count) {
+rap_status rap_tally_add_sent(rap_tally *tally, rap_paths key, Rap__V1__PlainEntry *const *entries,
+                              size_t count) {
     RAP_ARENA(scratch);
     RAP_BUFFER(encoded);
     for (size_t i = 0; i < count; i++) {
@@ -69,7 +74,8 @@ rap_status rap_tally_add_found(rap_tally *tally, const rap_batch *batch) {
         RAP_TRY(rap_entry_parse(entry, &head));
         RAP_TRY(rap_entry_expand(&head, &scratch, &rows, NULL));
         uint64_t sum = 0;
-        for (size_t i = 0; i < rows.count; i++) sum += hash_run(tally, rows.items[i].first, rows.items[i].count);
+        for (size_t i = 0; i < rows.count; i++)
+            sum += hash_run(tally, rows.items[i].first, rows.items[i].count);
         total += hash_key(tally, key) * sum;
         row_count += head.row_count;
     }
@@ -81,9 +87,14 @@ rap_status rap_tally_add_found(rap_tally *tally, const rap_batch *batch) {
 rap_status rap_tally_check(const rap_tally *tally, const char *path) {
     rap_status status = RAP_OK;
     if (tally->sent_rows != tally->found_rows)
-        status = rap_fail(RAP_INVALID_ARGUMENT, "the entries of %s name %ju rows, but %ju of its rows have a key", path,
+        status = rap_fail(RAP_INVALID_ARGUMENT,
+                          "the entries of %s name %ju rows, but %ju of its rows have a key", path,
                           (uintmax_t)tally->sent_rows, (uintmax_t)tally->found_rows);
     else if (tally->sent_sum != tally->found_sum)
-        status = rap_fail(RAP_INVALID_ARGUMENT, "the entries of %s do not match its key column: a row is under another key, or is given twice", path);
-    return rap_status_with_hint(status, "send every row that has a key once, in one stream, counting from 0 at the start of the file");
+        status = rap_fail(RAP_INVALID_ARGUMENT,
+                          "the entries of %s do not match its key column: a row is under another "
+                          "key, or is given twice",
+                          path);
+    return rap_status_with_hint(status, "send every row that has a key once, in one stream, "
+                                        "counting from 0 at the start of the file");
 }

@@ -17,7 +17,8 @@ typedef struct {
 } rap_tally;
 
 /* `key` has the file's types, or wider ones. */
-RAP_MUST_USE rap_status rap_tally_add_sent(rap_tally *tally, rap_paths key, Rap__V1__PlainEntry *const *entries, size_t count);
+RAP_MUST_USE rap_status rap_tally_add_sent(rap_tally *tally, rap_paths key,
+                                           Rap__V1__PlainEntry *const *entries, size_t count);
 
 /* Takes a batch of the primary index. Threads may call it at once. */
 RAP_MUST_USE rap_status rap_tally_add_found(rap_tally *tally, const rap_batch *batch);

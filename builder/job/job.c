@@ -11,12 +11,14 @@ static rap_status check_names(const rap_job_folder *folder) {
 }
 
 static rap_status fail_aborted(const rap_job_folder *folder) {
-    return rap_status_with_hint(rap_fail(RAP_FAILED_PRECONDITION, "the job %s of %s was aborted", folder->id, folder->name),
+    return rap_status_with_hint(
+        rap_fail(RAP_FAILED_PRECONDITION, "the job %s of %s was aborted", folder->id, folder->name),
         "begin a new job, with another id");
 }
 
 static rap_status fail_sealed(const rap_job_folder *folder) {
-    return rap_fail(RAP_FAILED_PRECONDITION, "the job %s of %s is committed, or is being committed", folder->id, folder->name);
+    return rap_fail(RAP_FAILED_PRECONDITION, "the job %s of %s is committed, or is being committed",
+                    folder->id, folder->name);
 }
 
 /* Sets the job's end and, if it is committed, `done`. A version is believed before an end, which
@@ -31,7 +33,8 @@ static rap_status read_outcome(rap_job *job, rap_arena *arena) {
     if (job->end.state == RAP__V1__JOB_STATE__JOB_STATE_ABORTED) return fail_aborted(folder);
     if (job->end.state != RAP__V1__JOB_STATE__JOB_STATE_COMMITTED) return RAP_OK;
     job->done = (rap_published){.version = latest};
-    return latest ? RAP_OK : rap_catalog_fail_unknown(folder->catalog, folder->context, folder->name);
+    return latest ? RAP_OK
+                  : rap_catalog_fail_unknown(folder->catalog, folder->context, folder->name);
 }
 
 /* The plan is read first, since it is deleted only after the end is written. */
@@ -51,13 +54,15 @@ rap_status rap_job_open(rap_job_folder folder, rap_arena *arena, rap_job *out) {
 }
 
 /* Leaves the job done if it may be skipped. */
-static rap_status store_plan(rap_job *job, const rap_index_request *request, uint32_t part_count, bool may_skip, rap_arena *arena) {
+static rap_status store_plan(rap_job *job, const rap_index_request *request, uint32_t part_count,
+                             bool may_skip, rap_arena *arena) {
     const rap_job_folder *folder = &job->folder;
     RAP_ARENA(scratch);
     const rap_version *latest = NULL;
     RAP_TRY(rap_build_plan_find_base(folder->catalog, folder->context, request, arena, &latest));
     rap_job_plan plan;
-    RAP_TRY(rap_job_plan_make(folder->catalog, folder->context, request, latest, part_count, &scratch, &plan));
+    RAP_TRY(rap_job_plan_make(folder->catalog, folder->context, request, latest, part_count,
+                              &scratch, &plan));
     if (may_skip && rap_job_plan_is_empty(&plan, latest)) {
         job->done = (rap_published){.version = latest};
         job->end.version = latest->number;
@@ -69,13 +74,15 @@ static rap_status store_plan(rap_job *job, const rap_index_request *request, uin
     return read_outcome(job, arena);
 }
 
-rap_status rap_job_begin(rap_job_folder folder, const rap_index_request *request, uint32_t part_count, rap_arena *arena, rap_job *out) {
+rap_status rap_job_begin(rap_job_folder folder, const rap_index_request *request,
+                         uint32_t part_count, rap_arena *arena, rap_job *out) {
     bool is_unnamed = !folder.id;
     if (is_unnamed) folder.id = rap_arena_format(arena, "%016jx", (uintmax_t)rap_random_u64());
     if (part_count > RAP_JOB_MAX_PARTS)
         return rap_fail(RAP_INVALID_ARGUMENT, "a job may have at most %d parts", RAP_JOB_MAX_PARTS);
     RAP_TRY(read_job(folder, arena, out));
-    if (!out->done.version && !out->stored_plan.data) RAP_TRY(store_plan(out, request, part_count, is_unnamed, arena));
+    if (!out->done.version && !out->stored_plan.data)
+        RAP_TRY(store_plan(out, request, part_count, is_unnamed, arena));
     if (out->done.version) return RAP_OK;
     RAP_TRY(rap_job_plan_unpack(arena, out->stored_plan, &out->plan));
     return rap_job_plan_check_same(&out->plan, folder.id, request, part_count);
@@ -85,7 +92,8 @@ rap_status rap_job_check_open(const rap_job *job) {
     return job->end.state ? fail_sealed(&job->folder) : RAP_OK;
 }
 
-static rap_status put_batch(const rap_job *job, const char *name, const rap_job_batch *batch, bool *is_late) {
+static rap_status put_batch(const rap_job *job, const char *name, const rap_job_batch *batch,
+                            bool *is_late) {
     RAP_TRY(rap_job_folder_put_batch(&job->folder, name, batch));
     rap_job_end end;
     RAP_TRY(rap_job_folder_read_end(&job->folder, &end));
@@ -99,17 +107,20 @@ rap_status rap_job_add(const rap_job *job, const char *name, const rap_job_batch
     return is_late ? fail_sealed(&job->folder) : RAP_OK;
 }
 
-rap_status rap_job_add_part(const rap_job *job, uint32_t part, const rap_run_output_list *outputs, uint32_t *parts_done) {
+rap_status rap_job_add_part(const rap_job *job, uint32_t part, const rap_run_output_list *outputs,
+                            uint32_t *parts_done) {
     RAP_ARENA(arena);
     bool is_late = false;
-    RAP_TRY(put_batch(job, rap_job_folder_part_name(&arena, part), &(rap_job_batch){.outputs = *outputs}, &is_late));
+    RAP_TRY(put_batch(job, rap_job_folder_part_name(&arena, part),
+                      &(rap_job_batch){.outputs = *outputs}, &is_late));
     rap_object_list batches;
     RAP_TRY(rap_job_folder_list_batches(&job->folder, &arena, &batches));
     *parts_done = is_late ? job->plan.part_count : rap_job_folder_count_parts(&batches);
     return RAP_OK;
 }
 
-rap_status rap_job_commit(rap_job *job, uint64_t expected_files, uint64_t memory, rap_arena *arena) {
+rap_status rap_job_commit(rap_job *job, uint64_t expected_files, uint64_t memory,
+                          rap_arena *arena) {
     if (job->done.version) return RAP_OK;
     rap_status status = rap_job_publish(job, expected_files, memory, arena);
     if (!status) return RAP_OK;
@@ -121,7 +132,8 @@ rap_status rap_job_commit(rap_job *job, uint64_t expected_files, uint64_t memory
 }
 
 rap_index_outcome rap_job_outcome(const rap_job *job) {
-    rap_index_outcome outcome = job->done.outcome.changed ? job->done.outcome : rap_index_outcome_of(job->done.version);
+    rap_index_outcome outcome =
+        job->done.outcome.changed ? job->done.outcome : rap_index_outcome_of(job->done.version);
     outcome.version = job->end.version;
     outcome.changed = job->end.changed;
     return outcome;
@@ -150,7 +162,8 @@ rap_status rap_job_abort(rap_job_folder folder) {
     return rap_job_folder_clear(&folder);
 }
 
-static rap_status build_part(const rap_job *job, const rap_index_request *request, uint32_t part, uint32_t *parts_done) {
+static rap_status build_part(const rap_job *job, const rap_index_request *request, uint32_t part,
+                             uint32_t *parts_done) {
     const rap_job_folder *folder = &job->folder;
     RAP_ARENA(arena);
     rap_object_list batches;
@@ -161,21 +174,24 @@ static rap_status build_part(const rap_job *job, const rap_index_request *reques
         if (strcmp(batches.items[i].path, name) == 0) return RAP_OK;
 
     rap_job_share share;
-    RAP_TRY(rap_job_share_open(folder->context, &job->plan, request->memory, request->progress, &arena, &share));
+    RAP_TRY(rap_job_share_open(folder->context, &job->plan, request->memory, request->progress,
+                               &arena, &share));
     RAP_TRY(rap_job_share_take_part(&share, part, &arena));
-    const rap_uploader uploader = rap_publish_uploader(folder->catalog, folder->context, folder->name, &arena);
+    const rap_uploader uploader =
+        rap_publish_uploader(folder->catalog, folder->context, folder->name, &arena);
     rap_run_output_list outputs = {0};
     RAP_TRY(rap_job_share_build(&share, &uploader, &arena, &outputs));
     return rap_job_add_part(job, part, &outputs, parts_done);
 }
 
 rap_status rap_job_run_part(rap_job_folder folder, const rap_index_request *request, uint32_t part,
-uint32_t part_count, rap_job_progress *out) {
+                            uint32_t part_count, rap_job_progress *out) {
     RAP_ARENA(arena);
     rap_job job;
     RAP_TRY(rap_job_begin(folder, request, part_count, &arena, &job));
     *out = (rap_job_progress){.parts_done = part_count};
-    if (!job.done.version && !job.end.state) RAP_TRY(build_part(&job, request, part, &out->parts_done));
+    if (!job.done.version && !job.end.state)
+        RAP_TRY(build_part(&job, request, part, &out->parts_done));
     if (out->parts_done < part_count) return RAP_OK;
     RAP_TRY(rap_job_commit(&job, 0, request->memory, &arena));
     out->outcome = rap_job_outcome(&job);

@@ -32,7 +32,8 @@ RAP_MUST_USE rap_status rap_job_open(rap_job_folder folder, rap_arena *arena, ra
 RAP_MUST_USE rap_status rap_job_check_open(const rap_job *job);
 
 /* Replaces any batch of that name. */
-RAP_MUST_USE rap_status rap_job_add(const rap_job *job, const char *name, const rap_job_batch *batch);
+RAP_MUST_USE rap_status rap_job_add(const rap_job *job, const char *name,
+                                    const rap_job_batch *batch);
 
 /* Adds a numbered part, and gives the number that are in. A part that comes again after the job
  * has begun to commit is no error, since the job has one like it. */
@@ -41,7 +42,8 @@ RAP_MUST_USE rap_status rap_job_add_part(const rap_job *job, uint32_t part,
 
 /* Sets `done`. The job stays open if it lacks files, or has not added `expected_files` where that
  * is not 0. `memory` is for the entries of a new index, if the job has sent none. */
-RAP_MUST_USE rap_status rap_job_commit(rap_job *job, uint64_t expected_files, uint64_t memory, rap_arena *arena);
+RAP_MUST_USE rap_status rap_job_commit(rap_job *job, uint64_t expected_files, uint64_t memory,
+                                       rap_arena *arena);
 
 /* Of a job that is done. */
 rap_index_outcome rap_job_outcome(const rap_job *job);

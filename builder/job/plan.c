@@ -12,18 +12,28 @@
 
 static void put_names(rap_buffer *out, rap_names names) {
     rap_buffer_put_varint(out, names.count);
-    for (size_t i = 0; i < names.count; i++) rap_buffer_put_sized(out, rap_bytes_of_text(names.items[i]));
+    for (size_t i = 0; i < names.count; i++)
+        rap_buffer_put_sized(out, rap_bytes_of_text(names.items[i]));
 }
 
 static uint64_t digest_of(const rap_index_request *request) {
     RAP_ARENA(arena);
     RAP_BUFFER(all);
     const rap_settings_change *change = &request->change;
-    const char *source = change->source ? rap_settings_absolute_source(&arena, change->source) : NULL;
-    const rap_names lists[] = {{&source, source != NULL}, {&change->order_by, change->order_by != NULL},
-        change->key, change->by, change->drop_by, change->cover, change->aggregates, change->columns, change->exclude};
+    const char *source =
+        change->source ? rap_settings_absolute_source(&arena, change->source) : NULL;
+    const rap_names lists[] = {{&source, source != NULL},
+                               {&change->order_by, change->order_by != NULL},
+                               change->key,
+                               change->by,
+                               change->drop_by,
+                               change->cover,
+                               change->aggregates,
+                               change->columns,
+                               change->exclude};
     for (size_t i = 0; i < RAP_COUNT(lists); i++) put_names(&all, lists[i]);
-    const bool flags[] = {change->has_binary_as_text, change->binary_as_text, change->has_retain, request->resume, request->rebuild};
+    const bool flags[] = {change->has_binary_as_text, change->binary_as_text, change->has_retain,
+                          request->resume, request->rebuild};
     rap_buffer_put(&all, flags, sizeof flags);
     rap_buffer_put_zigzag(&all, change->retain);
     return XXH3_64bits(all.data, all.size);
@@ -33,17 +43,21 @@ rap_status rap_job_plan_check_same(const rap_job_plan *plan, const char *job,
                                    const rap_index_request *request, uint32_t part_count) {
     rap_status status = RAP_OK;
     if (plan->part_count && part_count && plan->part_count != part_count)
-        status = rap_fail(RAP_INVALID_ARGUMENT, "the job %s has %u parts, not %u", job, plan->part_count, part_count);
+        status = rap_fail(RAP_INVALID_ARGUMENT, "the job %s has %u parts, not %u", job,
+                          plan->part_count, part_count);
     else if (plan->part_count != part_count || plan->request_digest != digest_of(request))
         status = rap_fail(RAP_INVALID_ARGUMENT, "the job %s was begun with other options", job);
-    return rap_status_with_hint(status, "give all parts of a job the same options, and each job an id of its own");
+    return rap_status_with_hint(
+        status, "give all parts of a job the same options, and each job an id of its own");
 }
 
 /* Whether the request leaves the settings of `latest` as they are. */
-static rap_status keeps_settings(const rap_index_request *request, const rap_version *latest, bool *out) {
+static rap_status keeps_settings(const rap_index_request *request, const rap_version *latest,
+                                 bool *out) {
     RAP_ARENA(arena);
     rap_dataset dataset;
-    RAP_TRY(rap_settings_apply(&arena, request->name, &latest->dataset, &request->change, &dataset));
+    RAP_TRY(
+        rap_settings_apply(&arena, request->name, &latest->dataset, &request->change, &dataset));
     rap_settings_respell(&arena, &dataset, latest->schema);
     *out = !request->rebuild && rap_settings_equal(&dataset, &latest->dataset);
     return RAP_OK;
@@ -54,7 +68,8 @@ static void take_files(const rap_build_plan *build, rap_arena *arena, rap_job_pl
     for (size_t i = 0; i < build->added.count; i++)
         *RAP_PUSH(arena, &out->added) = (rap_job_file){*build->added.items[i].listed, first_id + i};
     for (size_t i = 0; build->new_indexes && i < build->kept.count; i++)
-        *RAP_PUSH(arena, &out->backfilled) = (rap_job_file){*build->kept.items[i].listed, build->kept.items[i].file.id};
+        *RAP_PUSH(arena, &out->backfilled) =
+            (rap_job_file){*build->kept.items[i].listed, build->kept.items[i].file.id};
     out->removed = build->draft.removed;
 }
 
@@ -74,21 +89,25 @@ static rap_status compare_with_source(const rap_catalog *catalog, const rap_cont
     return RAP_OK;
 }
 
-static rap_status check_can_be_given_files(const char *name, const rap_job_plan *plan, const rap_version *latest) {
+static rap_status check_can_be_given_files(const char *name, const rap_job_plan *plan,
+                                           const rap_version *latest) {
     const char *reason = NULL;
     if (plan->dataset.table_format)
         reason = "is a table, whose log says which files and rows it has";
-    else if (plan->replace || plan->new_indexes || (latest && strcmp(latest->dataset.root, plan->dataset.root) != 0))
+    else if (plan->replace || plan->new_indexes ||
+             (latest && strcmp(latest->dataset.root, plan->dataset.root) != 0))
         reason = "must have its files read again for these options";
     if (!reason) return RAP_OK;
-    return rap_status_with_hint(rap_fail(RAP_FAILED_PRECONDITION, "%s %s", name, reason), "begin the job with `list_source`");
+    return rap_status_with_hint(rap_fail(RAP_FAILED_PRECONDITION, "%s %s", name, reason),
+                                "begin the job with `list_source`");
 }
 
 rap_status rap_job_plan_make(const rap_catalog *catalog, const rap_context *context,
                              const rap_index_request *request, const rap_version *latest,
                              uint32_t part_count, rap_arena *arena, rap_job_plan *out) {
     RAP_TRY(rap_build_plan_check_not_paused(request, latest));
-    *out = (rap_job_plan){.request_digest = digest_of(request), .part_count = part_count, .resume = request->resume};
+    *out = (rap_job_plan){
+        .request_digest = digest_of(request), .part_count = part_count, .resume = request->resume};
     bool is_settled = false;
     if (latest) {
         out->base_uuid = latest->uuid;
@@ -113,19 +132,22 @@ static int compare_to_path(const void *path, const void *file) {
 
 const rap_job_file *rap_job_plan_find(const rap_job_plan *plan, const char *path) {
     if (!plan->added.count) return NULL;
-    return bsearch(path, plan->added.items, plan->added.count, sizeof(rap_job_file), compare_to_path);
+    return bsearch(path, plan->added.items, plan->added.count, sizeof(rap_job_file),
+                   compare_to_path);
 }
 
 static size_t share_start(const rap_job_file_list *files, size_t share, size_t share_count) {
     rap_uint128 total = 0, before = 0;
-    for (size_t i = 0; i < files->count; i++) total += (rap_uint128)files->items[i].listed.object.size + 1;
+    for (size_t i = 0; i < files->count; i++)
+        total += (rap_uint128)files->items[i].listed.object.size + 1;
     size_t start = 0;
     while (before * share_count < total * share)
         before += (rap_uint128)files->items[start++].listed.object.size + 1;
     return start;
 }
 
-rap_job_file_list rap_job_plan_share(const rap_job_plan *plan, const rap_job_file_list *files, uint32_t part) {
+rap_job_file_list rap_job_plan_share(const rap_job_plan *plan, const rap_job_file_list *files,
+                                     uint32_t part) {
     size_t first = share_start(files, part, plan->part_count);
     size_t count = share_start(files, part + 1, plan->part_count) - first;
     return (rap_job_file_list){count ? files->items + first : NULL, count, count};
@@ -135,7 +157,8 @@ static Rap__V1__JobFile **files_to_proto(rap_arena *arena, const rap_job_file_li
     Rap__V1__JobFile **messages = RAP_NEW(arena, Rap__V1__JobFile *, files->count);
     for (size_t i = 0; i < files->count; i++) {
         const rap_listed_file *listed = &files->items[i].listed;
-        Rap__V1__JobFile *message = messages[i] = rap_proto_new(arena, &rap__v1__job_file__descriptor);
+        Rap__V1__JobFile *message = messages[i] =
+            rap_proto_new(arena, &rap__v1__job_file__descriptor);
         message->path = rap_proto_of_text(listed->object.path);
         message->size = listed->object.size;
         message->identity = rap_proto_of_text(listed->object.identity);
@@ -170,7 +193,9 @@ rap_bytes rap_job_plan_pack(rap_arena *arena, const rap_job_plan *plan) {
     return rap_proto_pack(arena, &message);
 }
 
-static rap_status files_from_proto(rap_arena *arena, const char *root, Rap__V1__JobFile *const *messages, size_t count, rap_job_file_list *out) {
+static rap_status files_from_proto(rap_arena *arena, const char *root,
+                                   Rap__V1__JobFile *const *messages, size_t count,
+                                   rap_job_file_list *out) {
     RAP_RESERVE(arena, out, count);
     for (size_t i = 0; i < count; i++) {
         rap_object object = {.size = messages[i]->size};
@@ -178,7 +203,8 @@ static rap_status files_from_proto(rap_arena *arena, const char *root, Rap__V1__
         if (messages[i]->identity.len)
             RAP_TRY(rap_proto_text(arena, messages[i]->identity, "an identity", &object.identity));
         object.url = rap_file_url(arena, root, &(rap_file){.path = object.path});
-        *RAP_PUSH(arena, out) = (rap_job_file){{.object = object, .deletes_digest = messages[i]->deletes_digest}, messages[i]->id};
+        *RAP_PUSH(arena, out) = (rap_job_file){
+            {.object = object, .deletes_digest = messages[i]->deletes_digest}, messages[i]->id};
     }
     return RAP_OK;
 }
@@ -188,9 +214,11 @@ static rap_status fail_malformed(void) {
 }
 
 rap_status rap_job_plan_unpack(rap_arena *arena, rap_bytes stored, rap_job_plan *out) {
-    const Rap__V1__JobPlan *message = rap_proto_unpack(arena, &rap__v1__job_plan__descriptor, stored);
+    const Rap__V1__JobPlan *message =
+        rap_proto_unpack(arena, &rap__v1__job_plan__descriptor, stored);
     if (!message || !message->settings || message->base_uuid.len != sizeof out->base_uuid ||
-        message->part_count > RAP_JOB_MAX_PARTS || !message->n_backfilled != !message->n_new_indexes)
+        message->part_count > RAP_JOB_MAX_PARTS ||
+        !message->n_backfilled != !message->n_new_indexes)
         return fail_malformed();
     *out = (rap_job_plan){
         .request_digest = message->request_digest,
@@ -198,7 +226,8 @@ rap_status rap_job_plan_unpack(rap_arena *arena, rap_bytes stored, rap_job_plan 
         .base_number = message->base_number,
         .replace = message->replace,
         .resume = message->resume,
-        .removed = {message->removed_file_ids, message->n_removed_file_ids, message->n_removed_file_ids},
+        .removed = {message->removed_file_ids, message->n_removed_file_ids,
+                    message->n_removed_file_ids},
     };
     memcpy(&out->base_uuid, message->base_uuid.data, sizeof out->base_uuid);
     RAP_TRY(rap_dataset_from_proto(arena, message->settings, &out->dataset));
@@ -209,6 +238,8 @@ rap_status rap_job_plan_unpack(rap_arena *arena, rap_bytes stored, rap_job_plan 
         is_new[message->new_indexes[i]] = true;
         out->new_indexes = is_new;
     }
-    RAP_TRY(files_from_proto(arena, out->dataset.root, message->added, message->n_added, &out->added));
-    return files_from_proto(arena, out->dataset.root, message->backfilled, message->n_backfilled, &out->backfilled);
+    RAP_TRY(
+        files_from_proto(arena, out->dataset.root, message->added, message->n_added, &out->added));
+    return files_from_proto(arena, out->dataset.root, message->backfilled, message->n_backfilled,
+                            &out->backfilled);
 }

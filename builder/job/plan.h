@@ -31,21 +31,24 @@ typedef struct {
 /* With `part_count` 0, the job is given its files later. The source is then listed only if the
  * settings change. `latest` may be NULL. */
 RAP_MUST_USE rap_status rap_job_plan_make(const rap_catalog *catalog, const rap_context *context,
-                                          const rap_index_request *request, const rap_version *latest,
-                                          uint32_t part_count, rap_arena *arena, rap_job_plan *out);
+                                          const rap_index_request *request,
+                                          const rap_version *latest, uint32_t part_count,
+                                          rap_arena *arena, rap_job_plan *out);
 
 /* Whether committing the plan on top of `latest`, which may be NULL, would change nothing. */
 bool rap_job_plan_is_empty(const rap_job_plan *plan, const rap_version *latest);
 
 /* Fails unless the plan was made from the same request. */
 RAP_MUST_USE rap_status rap_job_plan_check_same(const rap_job_plan *plan, const char *job,
-                                                const rap_index_request *request, uint32_t part_count);
+                                                const rap_index_request *request,
+                                                uint32_t part_count);
 
 /* One of the plan's added files, or NULL. */
 const rap_job_file *rap_job_plan_find(const rap_job_plan *plan, const char *path);
 
 /* One part's files. Shares are consecutive, and about equal in bytes. */
-rap_job_file_list rap_job_plan_share(const rap_job_plan *plan, const rap_job_file_list *files, uint32_t part);
+rap_job_file_list rap_job_plan_share(const rap_job_plan *plan, const rap_job_file_list *files,
+                                     uint32_t part);
 
 rap_bytes rap_job_plan_pack(rap_arena *arena, const rap_job_plan *plan);
 RAP_MUST_USE rap_status rap_job_plan_unpack(rap_arena *arena, rap_bytes stored, rap_job_plan *out);

@@ -15,22 +15,26 @@ static rap_status read_contents(const rap_job_folder *folder, rap_arena *arena, 
     RAP_TRY(rap_job_folder_list_batches(folder, arena, &batches));
     out->parts = rap_job_folder_count_parts(&batches);
     RAP_TRY(rap_job_folder_read_batches(folder, &batches, arena, &out->all));
-    return rap_base_of_outputs(folder->catalog, folder->context, folder->name, &out->all.outputs, arena, &out->added, &replaced);
+    return rap_base_of_outputs(folder->catalog, folder->context, folder->name, &out->all.outputs,
+                               arena, &out->added, &replaced);
 }
 
 static rap_status check_whole(const rap_job *job, const contents *sent, uint64_t expected_files) {
     const rap_job_plan *plan = &job->plan;
     const char *id = job->folder.id;
     if (sent->parts && sent->parts < plan->part_count)
-        return rap_fail(RAP_FAILED_PRECONDITION, "the job %s has only %u of its %u parts", id, sent->parts, plan->part_count);
+        return rap_fail(RAP_FAILED_PRECONDITION, "the job %s has only %u of its %u parts", id,
+                        sent->parts, plan->part_count);
     for (size_t i = 0; i < plan->added.count; i++) {
         const char *path = plan->added.items[i].listed.object.path;
         if (!rap_base_find(&sent->added, path))
-            return rap_fail(RAP_FAILED_PRECONDITION, "the job %s has added %zu of its %zu files, and lacks %s", id,
+            return rap_fail(RAP_FAILED_PRECONDITION,
+                            "the job %s has added %zu of its %zu files, and lacks %s", id,
                             sent->added.files.count, plan->added.count, path);
     }
     if (!expected_files || expected_files == sent->added.files.count) return RAP_OK;
-    return rap_fail(RAP_FAILED_PRECONDITION, "the job %s has added %zu files, not %ju", id, sent->added.files.count, (uintmax_t)expected_files);
+    return rap_fail(RAP_FAILED_PRECONDITION, "the job %s has added %zu files, not %ju", id,
+                    sent->added.files.count, (uintmax_t)expected_files);
 }
 
 /* The version that the plan was worked out against, or one with the same files. */
@@ -41,22 +45,30 @@ static rap_status find_base(const rap_job *job, rap_arena *arena, const rap_vers
     RAP_TRY(rap_catalog_latest(folder->catalog, folder->context, folder->name, arena, out));
     const rap_version *latest = *out;
     if (!rap_uuid_equal(latest->uuid, job->plan.base_uuid))
-        return rap_fail(RAP_ABORTED, "%s was dropped while the job %s ran", folder->name, folder->id);
+        return rap_fail(RAP_ABORTED, "%s was dropped while the job %s ran", folder->name,
+                        folder->id);
     if (latest->content_number <= job->plan.base_number) return RAP_OK;
-    rap_status status = rap_catalog_version(folder->catalog, folder->context, latest, job->plan.base_number, arena, out);
+    rap_status status = rap_catalog_version(folder->catalog, folder->context, latest,
+                                            job->plan.base_number, arena, out);
     if (rap_status_code(status) != RAP_FAILED_PRECONDITION) return status;
-    return rap_status_with_hint(rap_status_with_code(status, RAP_ABORTED), "begin a new job, and give the dataset a --retain that outlasts one");
+    return rap_status_with_hint(
+        rap_status_with_code(status, RAP_ABORTED),
+        "begin a new job, and give the dataset a --retain that outlasts one");
 }
 
 /* Only numbered parts bring entries for the files that a dataset already has. */
-static rap_status backfill(const rap_job *job, uint64_t memory, rap_arena *arena, rap_run_output_list *outputs) {
+static rap_status backfill(const rap_job *job, uint64_t memory, rap_arena *arena,
+                           rap_run_output_list *outputs) {
     const rap_job_folder *folder = &job->folder;
     rap_job_share share;
-    RAP_TRY(rap_job_share_open(folder->context, &job->plan, memory, (rap_build_progress){0}, arena, &share));
+    RAP_TRY(rap_job_share_open(folder->context, &job->plan, memory, (rap_build_progress){0}, arena,
+                               &share));
     for (size_t i = 0; i < job->plan.backfilled.count; i++)
-        RAP_TRY(rap_job_share_add(&share, &job->plan.backfilled.items[i], arena, &share.backfilled));
+        RAP_TRY(
+            rap_job_share_add(&share, &job->plan.backfilled.items[i], arena, &share.backfilled));
     RAP_TRY(rap_job_share_bind(&share, arena));
-    const rap_uploader uploader = rap_publish_uploader(folder->catalog, folder->context, folder->name, arena);
+    const rap_uploader uploader =
+        rap_publish_uploader(folder->catalog, folder->context, folder->name, arena);
     return rap_job_share_build(&share, &uploader, arena, outputs);
 }
 
@@ -82,16 +94,19 @@ static rap_status publish(rap_job *job, uint64_t memory, rap_arena *arena) {
         const rap_file *file = rap_base_find(&base, sent.all.removed.items[i]);
         if (file) *RAP_PUSH(arena, &draft.removed) = file->id;
     }
-    if (plan->backfilled.count && !sent.parts) RAP_TRY(backfill(job, memory, arena, &draft.outputs));
+    if (plan->backfilled.count && !sent.parts)
+        RAP_TRY(backfill(job, memory, arena, &draft.outputs));
     rap_published published;
     RAP_TRY(rap_publish(folder->catalog, folder->context, folder->name, &draft, arena, &published));
     /* With nothing to change, it has not looked for a twin's commit. */
     const rap_version *latest = published.version;
-    if (!published.outcome.changed) RAP_TRY(rap_catalog_latest(folder->catalog, folder->context, folder->name, arena, &latest));
+    if (!published.outcome.changed)
+        RAP_TRY(rap_catalog_latest(folder->catalog, folder->context, folder->name, arena, &latest));
     uint64_t number = rap_version_find_job(latest, folder->id);
     job->done = published;
     job->done.version = latest;
-    job->end = (rap_job_end){RAP__V1__JOB_STATE__JOB_STATE_COMMITTED, number ? number : latest->number, number != 0};
+    job->end = (rap_job_end){RAP__V1__JOB_STATE__JOB_STATE_COMMITTED,
+                             number ? number : latest->number, number != 0};
     return RAP_OK;
 }
 
@@ -104,7 +119,8 @@ static rap_status seal(const rap_job *job, uint64_t expected_files) {
     bool is_ours = false;
     RAP_TRY(rap_job_folder_claim_end(&job->folder, &end, &is_ours));
     if (end.state == RAP__V1__JOB_STATE__JOB_STATE_COMMITTING) return RAP_OK;
-    return rap_fail(RAP_FAILED_PRECONDITION, "the job %s of %s was aborted", job->folder.id, job->folder.name);
+    return rap_fail(RAP_FAILED_PRECONDITION, "the job %s of %s was aborted", job->folder.id,
+                    job->folder.name);
 }
 
 /* Whether every other try at the commit would be refused as well. */
@@ -113,7 +129,8 @@ static bool is_final(rap_status status) {
     return code == RAP_ABORTED || code == RAP_INVALID_ARGUMENT || code == RAP_FAILED_PRECONDITION;
 }
 
-rap_status rap_job_publish(rap_job *job, uint64_t expected_files, uint64_t memory, rap_arena *arena) {
+rap_status rap_job_publish(rap_job *job, uint64_t expected_files, uint64_t memory,
+                           rap_arena *arena) {
     if (!job->end.state) RAP_TRY(seal(job, expected_files));
     rap_status status = publish(job, memory, arena);
     if (!status) {
@@ -123,6 +140,7 @@ rap_status rap_job_publish(rap_job *job, uint64_t expected_files, uint64_t memor
     rap_job_end end = {0};
     rap_status_free(rap_job_folder_read_end(&job->folder, &end));
     if (is_final(status) && end.state == RAP__V1__JOB_STATE__JOB_STATE_COMMITTING)
-        rap_status_free(rap_job_folder_put_end(&job->folder, (rap_job_end){.state = RAP__V1__JOB_STATE__JOB_STATE_ABORTED}));
+        rap_status_free(rap_job_folder_put_end(
+            &job->folder, (rap_job_end){.state = RAP__V1__JOB_STATE__JOB_STATE_ABORTED}));
     return status;
 }

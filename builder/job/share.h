@@ -27,15 +27,17 @@ RAP_MUST_USE rap_status rap_job_share_add(rap_job_share *share, const rap_job_fi
                                           rap_arena *arena, rap_input_list *list);
 
 /* The recipe for some added files, whose footers it reads. */
-RAP_MUST_USE rap_status rap_job_share_recipe(const rap_job_share *share, rap_input *inputs, size_t count,
-                                             rap_arena *arena, rap_recipe *out);
+RAP_MUST_USE rap_status rap_job_share_recipe(const rap_job_share *share, rap_input *inputs,
+                                             size_t count, rap_arena *arena, rap_recipe *out);
 
 /* Sets the recipe and the runs, after the last file. */
 RAP_MUST_USE rap_status rap_job_share_bind(rap_job_share *share, rap_arena *arena);
 
 /* Adds the files of one part, and binds. */
-RAP_MUST_USE rap_status rap_job_share_take_part(rap_job_share *share, uint32_t part, rap_arena *arena);
+RAP_MUST_USE rap_status rap_job_share_take_part(rap_job_share *share, uint32_t part,
+                                                rap_arena *arena);
 
 /* Builds the runs. */
-RAP_MUST_USE rap_status rap_job_share_build(const rap_job_share *share, const rap_uploader *uploader,
-                                            rap_arena *arena, rap_run_output_list *out);
+RAP_MUST_USE rap_status rap_job_share_build(const rap_job_share *share,
+                                            const rap_uploader *uploader, rap_arena *arena,
+                                            rap_run_output_list *out);

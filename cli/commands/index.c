@@ -67,8 +67,9 @@ static void print_outcome(const char *name, const rap_index_outcome *outcome, in
             (uintmax_t)outcome->file_count, plural(outcome->file_count),
             (uintmax_t)outcome->row_count, plural(outcome->row_count));
     if (outcome->files_added || outcome->files_changed || outcome->files_removed)
-        fprintf(stderr, " (files: %ju new, %ju read again, %ju gone; %s)", (uintmax_t)outcome->files_added,
-                (uintmax_t)outcome->files_changed, (uintmax_t)outcome->files_removed, rap_text_duration(took).text);
+        fprintf(stderr, " (files: %ju new, %ju read again, %ju gone; %s)",
+                (uintmax_t)outcome->files_added, (uintmax_t)outcome->files_changed,
+                (uintmax_t)outcome->files_removed, rap_text_duration(took).text);
     fputc('\n', stderr);
 }
 
@@ -80,21 +81,27 @@ typedef struct {
     rap_share part;
 } destination;
 
-static rap_status choose_destination(const rap_arguments *arguments, rap_arena *arena, destination *out) {
+static rap_status choose_destination(const rap_arguments *arguments, rap_arena *arena,
+                                     destination *out) {
     *out = (destination){.job = rap_arguments_text(arguments, "job"), .part = {0, 1}};
-    if (rap_arguments_has(arguments, "part") != (out->job != NULL)) return rap_fail(RAP_USAGE, "--job and --part go together");
+    if (rap_arguments_has(arguments, "part") != (out->job != NULL))
+        return rap_fail(RAP_USAGE, "--job and --part go together");
     if (out->job && rap_arguments_has(arguments, "watch"))
         return rap_fail(RAP_USAGE, "a job is one build, so --job cannot go with --watch");
     if (out->job) {
         RAP_TRY(rap_status_with_code(rap_catalog_check_name("job", out->job), RAP_USAGE));
         out->part = rap_arguments_part(arguments, "part");
     }
-    if (rap_connection_server(arguments)) return rap_connection_open(arguments, arena, &out->server);
+    if (rap_connection_server(arguments))
+        return rap_connection_open(arguments, arena, &out->server);
     return rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), &out->catalog);
 }
 
-static rap_status build(const destination *to, const rap_index_request *request, rap_job_progress *out) {
-    if (to->server) return rap_ingest_run_part(to->server, &interruptible, request, to->job, to->part.index, to->part.count, out);
+static rap_status build(const destination *to, const rap_index_request *request,
+                        rap_job_progress *out) {
+    if (to->server)
+        return rap_ingest_run_part(to->server, &interruptible, request, to->job, to->part.index,
+                                   to->part.count, out);
     if (!to->job) return rap_index_update(&to->catalog, &interruptible, request, &out->outcome);
     const rap_job_folder folder = {&to->catalog, &interruptible, request->name, to->job};
     return rap_job_run_part(folder, request, to->part.index, to->part.count, out);
@@ -107,7 +114,8 @@ static rap_status update(const destination *to, const rap_index_request *request
     rap_progress_clear(request->progress.state);
     RAP_TRY(status);
     if (!progress.outcome.version)
-        fprintf(stderr, "the job %s has %u of its %u parts, and the last to end will commit it\n", to->job, progress.parts_done, to->part.count);
+        fprintf(stderr, "the job %s has %u of its %u parts, and the last to end will commit it\n",
+                to->job, progress.parts_done, to->part.count);
     else if (progress.outcome.changed || !only_news)
         print_outcome(request->name, &progress.outcome, rap_now() - start);
     return RAP_OK;
@@ -120,8 +128,7 @@ static bool is_wrong_request(rap_status status) {
            code == RAP_PERMISSION_DENIED || code == RAP_UNAUTHENTICATED;
 }
 
-static rap_status watch(const destination *to, rap_index_request request,
-                        int64_t interval) {
+static rap_status watch(const destination *to, rap_index_request request, int64_t interval) {
     bool has_succeeded = false;
     for (bool failed = false; !stop_signal;) {
         int64_t start = rap_now();
@@ -187,8 +194,10 @@ static const rap_option options[] = {
      .minimum = 10 * RAP_MILLISECOND},
     {"resume", RAP_OPTION_FLAG, .help = "Follow the source again after a rollback"},
     {"rebuild", RAP_OPTION_FLAG, .help = "Read every file again, even those that are unchanged"},
-    {"job", RAP_OPTION_TEXT, .value = "ID", .help = "Build together with other processes, which give the same id and options"},
-    {"part", RAP_OPTION_PART, .help = "The share of the job that this process builds, from 0", .maximum = RAP_JOB_MAX_PARTS},
+    {"job", RAP_OPTION_TEXT, .value = "ID",
+     .help = "Build together with other processes, which give the same id and options"},
+    {"part", RAP_OPTION_PART, .help = "The share of the job that this process builds, from 0",
+     .maximum = RAP_JOB_MAX_PARTS},
     {0},
 };
 
@@ -211,6 +220,7 @@ const rap_command rap_command_index = {
                  {"Order rows by time, and keep a total for each user",
                   "rap index plays --order-by ts --aggregate 'sum(duration_ms)'"},
                  {"Keep a dataset fresh", "rap index plays --watch 30s"},
-{"Build the first of eight shares, each on its own machine", "rap index plays s3://lake/plays --key user_id --job june --part 0/8"}},
+                 {"Build the first of eight shares, each on its own machine",
+                  "rap index plays s3://lake/plays --key user_id --job june --part 0/8"}},
     .run = run,
 };

@@ -1,6 +1,7 @@
 #include "router/router.h"
 #include "cli/connection.h"
 #include "cli/server.h"
+#include "cli/tiers.h"
 #include "lib/rpc/address.h"
 #include "router/cluster/cluster.h"
 #include "router/flight/flight.h"
@@ -60,6 +61,7 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
     rap_rpc_server_add(rap_server_rpc(server), rap_lookup_methods, router);
     rap_rpc_server_add(rap_server_rpc(server), rap_flight_methods, router);
     rap_rpc_server_add(rap_server_rpc(server), rap_cluster_methods, cluster);
+    RAP_TRY(rap_tiers_add_ingest(arguments, rap_server_rpc(server), arena));
     return rap_server_run(server, is_ready, cluster);
 }
 
@@ -79,8 +81,8 @@ const rap_command rap_command_router = {
                    "one fails or is late, and moves to a new version once every shard has it.\n\n"
                    "A host's name stands for all of its addresses, and is resolved again every two "
                    "seconds. Health says SERVING once every shard and a fetcher have been ready.",
-    .options = {options, rap_catalog_options, rap_peer_options, rap_source_options,
-                rap_server_options},
+    .options = {options, rap_catalog_options, rap_peer_options, rap_ingest_options,
+                rap_source_options, rap_server_options},
     .examples = {{"Two shards with two replicas each, and one fetcher",
                   "rap router --shard a:7100,b:7100 --shard a:7101,b:7101 --fetcher a:7200"}},
     .run = run,

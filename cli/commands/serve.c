@@ -20,6 +20,7 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
         rap_router_new(arena, rap_planner_interface(store), rap_fetcher_interface(fetcher));
     rap_rpc_server_add(rap_server_rpc(server), rap_lookup_methods, router);
     rap_rpc_server_add(rap_server_rpc(server), rap_flight_methods, router);
+    RAP_TRY(rap_tiers_add_ingest(arguments, rap_server_rpc(server), arena));
     return rap_server_run(server, is_ready, store);
 }
 
@@ -36,8 +37,8 @@ const rap_command rap_command_serve = {
     .description = "It takes up new datasets and versions by itself. Health says SERVING once the "
                    "index is loaded. On SIGTERM it finishes the calls under way, and exits.\n\n"
                    "Beyond loopback it needs TLS and authentication, or else --insecure.",
-    .options = {rap_catalog_options, options, rap_cache_options, rap_source_options,
-                rap_server_options},
+    .options = {rap_catalog_options, options, rap_cache_options, rap_ingest_options,
+                rap_source_options, rap_server_options},
     .examples = {{"Serve this machine, at 127.0.0.1:7070", "rap serve"},
                  {"Serve the network, for callers with a token",
                   "rap serve --listen :7070 --tls-cert tls.crt --tls-key tls.key --tokens tokens"}},

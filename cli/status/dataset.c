@@ -106,7 +106,9 @@ rap_status rap_report_compare_source(json_object *report, const rap_catalog *cat
     rap_index_request request = {.name = name, .resume = true, .memory = RAP_BUILD_MIN_MEMORY};
     rap_base base;
     rap_build_plan plan;
-    RAP_TRY(rap_index_open_base(catalog, NULL, &request, &arena, &base));
+    const rap_version *latest = NULL;
+    RAP_TRY(rap_build_plan_find_base(catalog, NULL, &request, &arena, &latest));
+    RAP_TRY(rap_base_open(catalog, NULL, latest, &arena, &base));
     RAP_TRY(rap_build_plan_start(NULL, &request, &base, &arena, &plan));
     rap_report_set_text(report, "source_snapshot", plan.listing.snapshot);
     size_t changed = base.files.count - plan.kept.count - plan.draft.removed.count;
