@@ -53,7 +53,7 @@ static rap_status check_whole(const rap_store_read *read, const rap_request *req
                               const rap_http_reply *reply) {
     const rap_object *object = read->object;
     bool wants_whole = read->offset == 0 && (!object->identity || read->size == object->size);
-    if (wants_whole && !reply->is_too_long && reply->body.size == read->size) return RAP_OK;
+    if (wants_whole && !reply->is_too_long && reply->size == read->size) return RAP_OK;
     return fail_bad_reply(request, "the server ignored the Range header");
 }
 
@@ -70,7 +70,7 @@ static rap_status check_part(const rap_store_read *read, const rap_request *requ
         return rap_store_fail_past_end(object->url, read->offset, read->size);
     if (range.offset != read->offset || range.size != read->size)
         return fail_bad_reply(request, "the server sent another range than was asked for");
-    if (reply->is_too_long || reply->body.size != read->size)
+    if (reply->is_too_long || reply->size != read->size)
         return fail_bad_reply(request, "the reply's body is not as long as its range");
     return RAP_OK;
 }

@@ -57,7 +57,7 @@ static rap_status describe(const rap_context *context, const char *url, rap_aren
     const rap_http_reply *reply = &outcome.reply;
     bool is_empty = reply->status == 416;
     rap_range range;
-    out->size = is_empty ? 0 : reply->body.size;
+    out->size = is_empty ? 0 : reply->size;
     if (reply->status != 200 && reply->status != 206 && !is_empty) return explain(&request, reply);
     if (reply->status == 206 &&
         (!rap_remote_parse_range(reply, &range, &out->size) || out->size == UINT64_MAX))

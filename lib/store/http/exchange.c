@@ -253,7 +253,7 @@ static void report(rap_exchange *exchange, job *work, attempt winner, rap_outcom
     drop_attempts(work);
     if (work->pace && rap_http_succeeded(reply)) {
         rap_pace_observe(work->pace, reply);
-        if (winner.spare) memcpy(work->request->http.into, winner.spare, reply->body.size);
+        if (winner.spare) memcpy(work->request->http.into, winner.spare, reply->size);
     }
     *out = (rap_outcome){(size_t)(work->request - exchange->requests), *reply, work->failures > 0};
     exchange->reported = winner.call;

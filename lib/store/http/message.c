@@ -25,7 +25,7 @@ rap_http_reply rap_http_reply_copy(rap_arena *arena, const rap_http_reply *reply
     while (*end) end = after(after(end));
     rap_http_reply copy = *reply;
     copy.headers = rap_arena_duplicate(arena, reply->headers, (size_t)(end - reply->headers) + 1);
-    if (reply->body.data) copy.body.data = (const uint8_t *)rap_arena_text(arena, reply->body);
+    copy.body.data = (const uint8_t *)rap_arena_text(arena, reply->body);
     return copy;
 }
 

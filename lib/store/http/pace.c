@@ -75,8 +75,8 @@ void rap_pace_observe(rap_pace *pace, const rap_http_reply *reply) {
         pace->deviation += SMOOTHING * (fabs(latency - pace->latency) - pace->deviation);
     pace->reads++;
     pace->latency += fmax(SMOOTHING, 1.0 / (double)pace->reads) * (latency - pace->latency);
-    if (reply->body.size >= LEAST_TIMED_SIZE) {
-        pace->timed_bytes += SMOOTHING * ((double)reply->body.size - pace->timed_bytes);
+    if (reply->size >= LEAST_TIMED_SIZE) {
+        pace->timed_bytes += SMOOTHING * ((double)reply->size - pace->timed_bytes);
         pace->timed_nanoseconds +=
             SMOOTHING * (fmax((double)reply->duration, 1) - pace->timed_nanoseconds);
     }

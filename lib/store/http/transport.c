@@ -144,7 +144,7 @@ static size_t take_body(char *data, size_t one, size_t size, void *state) {
     note_status(work);
     bool is_success = rap_http_succeeded(&work->reply);
     uint64_t limit = is_success ? work->request.limit : MAX_ERROR_BODY_SIZE;
-    work->reply.is_too_long = size > limit - work->reply.body.size;
+    work->reply.is_too_long = size > limit - work->reply.size;
     if (work->reply.is_too_long) return 0;
 
     bool is_direct = is_success && work->request.into;
@@ -152,8 +152,8 @@ static size_t take_body(char *data, size_t one, size_t size, void *state) {
     int64_t now = rap_now();
     lock();
     for (GList *at = is_direct ? work->calls.head : NULL; at; at = at->next)
-        memcpy(((rap_http_call *)at->data)->into + work->reply.body.size, data, size);
-    work->reply.body.size += size;
+        memcpy(((rap_http_call *)at->data)->into + work->reply.size, data, size);
+    work->reply.size += size;
     work->last_active = now;
     unlock();
     return size;
@@ -215,7 +215,7 @@ static void complete_reply(transfer *work, CURLcode result) {
     rap_http_reply *reply = &work->reply;
     note_status(work);
     reply->headers = rap_buffer_text(&work->headers);
-    if (work->body.size) reply->body.data = (const uint8_t *)rap_buffer_text(&work->body);
+    reply->body = rap_bytes_of(rap_buffer_text(&work->body), work->body.size);
     if (result != CURLE_OK && !reply->is_too_long) reply->failure = curl_easy_strerror(result);
     reply->may_retry = !is_lasting(result);
 
@@ -370,8 +370,8 @@ static void enqueue(transfer *work, rap_http_call_options options) {
 /* A call that joins late gets what has come so far from one that was there. */
 static void catch_up(const transfer *work, uint8_t *into) {
     const rap_http_call *earlier = work->calls.head->data;
-    if (work->reply.body.size && rap_http_succeeded(&work->reply))
-        memmove(into, earlier->into, work->reply.body.size);
+    if (work->reply.size && rap_http_succeeded(&work->reply))
+        memmove(into, earlier->into, work->reply.size);
     rap_metric_add(&shared, 1);
 }
 

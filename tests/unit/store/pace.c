@@ -7,7 +7,7 @@ TestSuite(pace, .timeout = 60);
 
 static rap_pace *pace_after(const char *url, int64_t latency_ms, int64_t ms_per_megabyte) {
     rap_pace *pace = rap_pace_of(url);
-    rap_http_reply reply = {.body.size = 1 << 20,
+    rap_http_reply reply = {.size = 1 << 20,
                             .latency = latency_ms * RAP_MILLISECOND,
                             .duration = ms_per_megabyte * RAP_MILLISECOND};
     for (int i = 0; i < 200; i++) rap_pace_observe(pace, &reply);
