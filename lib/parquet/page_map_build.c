@@ -5,6 +5,9 @@
 /* A walk reads through a source's merge gap, within these bounds, and with this much in all. */
 enum { MIN_WINDOW = 1 << 10, MAX_WINDOW = 4 << 20, MAX_ROUND = 32 << 20 };
 
+/* From a remote source it reads this many gaps at a time, if all chunks then fit in FAR_ROUND. */
+enum { GAPS_PER_ROUND = 32, FAR_ROUND = 8 << 20 };
+
 /* No page is smaller, so a footer cannot make the map grow faster than the file. */
 enum { MIN_PAGE_SIZE = 8 };
 
@@ -232,8 +235,17 @@ static rap_status walk_in_step(map_builder *self, rap_parquet_walker *walkers, s
     }
 }
 
+/* A merge gap is the price of one more read in a round, but each step of a walk takes a round. */
+static size_t window_of(const map_builder *self) {
+    const rap_source *source = self->file->source;
+    uint64_t window = source->merge_gap;
+    if (!rap_parquet_source_is_near(source) && self->jobs.count)
+        window = RAP_MAX(window, RAP_MIN(window * GAPS_PER_ROUND, FAR_ROUND / self->jobs.count));
+    return RAP_MIN(RAP_MAX(window, MIN_WINDOW), MAX_WINDOW);
+}
+
 static rap_status map_by_headers(map_builder *self) {
-    size_t window = RAP_MIN(RAP_MAX(self->file->source->merge_gap, MIN_WINDOW), MAX_WINDOW);
+    size_t window = window_of(self);
     /* A repeated leaf holds a whole page, so each walker is allowed the largest usual one. */
     size_t largest = 1;
     for (size_t i = 0; i < self->jobs.count; i++) {
