@@ -269,6 +269,7 @@ def main() -> None:
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "1",
         "spark.sql.iceberg.vectorization.enabled": "false",
+        "spark.sql.iceberg.executor-cache.enabled": "false",  # It keeps deletes in types since widened.
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
