@@ -58,10 +58,18 @@ unpack_promtool() {
     rm -rf "$work"
 }
 
+# Neither Debian nor conda-forge has it. This version, unoptimised, compiles in a third of the time
+# that later ones take.
+build_fake_gcs_server() {
+    GOBIN=$RAP_TOOLS/bin CGO_ENABLED=0 GOGC=400 go install -gcflags='all=-N -l -dwarf=false' \
+        -ldflags='-s -w' github.com/fsouza/fake-gcs-server@v1.44.2
+}
+
 # The servers and clients that tests run beside rap.
 need_programs() {
     need_python test
     once programs python "$root/scripts/lib/install_programs.py" \
         "$root/scripts/requirements/programs.txt" "$RAP_TOOLS/conda"
+    [[ -x $RAP_TOOLS/bin/fake-gcs-server ]] || build_fake_gcs_server
     command -v promtool >/dev/null || ! command -v apt-get >/dev/null || unpack_promtool
 }
