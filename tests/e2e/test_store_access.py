@@ -156,12 +156,17 @@ def test_a_web_identity_is_exchanged_and_never_shown(rap, cloud, tmp_path):
     def sts(request):
         if request.form["WebIdentityToken"] != "secret-jwt" or request.form["RoleArn"] != "arn:role/r":
             message = request.form["WebIdentityToken"]
-            return 400, xml("ErrorResponse", Error=f"<Code>InvalidIdentityToken</Code><Message>{message}</Message>")
+            return 400, xml(
+                "ErrorResponse", Error=f"<Code>InvalidIdentityToken</Code><Message>{message}</Message>"
+            )
         result = xml("Credentials", **cloud.issue("web"))
         return 200, xml("AssumeRoleWithWebIdentityResponse", AssumeRoleWithWebIdentityResult=result)
 
     cloud.routes["/"] = sts
-    env = {"AWS_WEB_IDENTITY_TOKEN_FILE": write(tmp_path / "jwt", "secret-jwt\n"), "AWS_ROLE_ARN": "arn:role/r"}
+    env = {
+        "AWS_WEB_IDENTITY_TOKEN_FILE": write(tmp_path / "jwt", "secret-jwt\n"),
+        "AWS_ROLE_ARN": "arn:role/r",
+    }
     assert user_of(rap, cloud, **env) == "web"
     said = rap.fails("cat", "s3://lake/f", env=env | {"AWS_ROLE_ARN": "arn:role/other"})
     assert "InvalidIdentityToken" in said
@@ -203,7 +208,9 @@ def test_container_credentials_are_renewed_before_they_expire(rap, cloud, tmp_pa
 def test_a_container_endpoint_without_tls_must_be_named_as_local(rap, cloud):
     """The number is another spelling of the mock's own address."""
     url = cloud.url.replace("127.0.0.1", "2130706433")
-    assert "must use https" in rap.fails("cat", "s3://lake/f", env={"AWS_CONTAINER_CREDENTIALS_FULL_URI": url})
+    assert "must use https" in rap.fails(
+        "cat", "s3://lake/f", env={"AWS_CONTAINER_CREDENTIALS_FULL_URI": url}
+    )
     assert not cloud.requests
 
 
@@ -230,7 +237,9 @@ def test_a_bucket_is_named_in_the_host_when_asked(rap, cloud):
     """The mock is the HTTP proxy too, so no name is resolved."""
     env = variables(cloud.issue("key")) | {"AWS_S3_ADDRESSING_STYLE": "virtual", "http_proxy": cloud.url}
     host = f"localhost:{cloud.server_port}"
-    assert user_of(rap, cloud, "s3://lake/a b", AWS_ENDPOINT_URL=f"http://{host}", no_proxy="", **env) == "key"
+    assert (
+        user_of(rap, cloud, "s3://lake/a b", AWS_ENDPOINT_URL=f"http://{host}", no_proxy="", **env) == "key"
+    )
     assert {request.target for request in cloud.requests} == {f"http://lake.{host}/a%20b"}
 
 
@@ -281,7 +290,9 @@ def test_a_service_account_signs_its_assertion(rap, cloud, tmp_path):
 def test_the_application_default_file_is_found(rap, cloud, tmp_path):
     user = {"client_id": "c", "client_secret": "s+/", "refresh_token": "r"}
     wanted = user | {"grant_type": "refresh_token"}
-    cloud.routes["/token"] = lambda request: cloud.issue_bearer("user") if request.form == wanted else (400, "")
+    cloud.routes["/token"] = lambda request: (
+        cloud.issue_bearer("user") if request.form == wanted else (400, "")
+    )
     file = json.dumps(user | {"type": "authorized_user", "token_uri": f"{cloud.url}/token"})
     write(tmp_path / ".config" / "gcloud" / "application_default_credentials.json", file)
     assert user_of(rap, cloud, "gs://lake/f") == "user"

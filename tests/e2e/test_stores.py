@@ -137,7 +137,9 @@ def test_a_source_may_be_one_file_or_a_glob(lake):
     for name, source, files in [("one", "a/1.parquet", 1), ("glob", "*/1.parquet", 2)]:
         lake.rap("index", name, f"{lake.url}/{source}", "--key", "id")
         assert len(lake.rap.rows("get", name, 3)) == 8 * files
-    oracle.assert_rows(lake.rap.rows("cat", f"{lake.url}/b/1.parquet"), oracle.json_rows(rows_of("b/1.parquet")))
+    oracle.assert_rows(
+        lake.rap.rows("cat", f"{lake.url}/b/1.parquet"), oracle.json_rows(rows_of("b/1.parquet"))
+    )
 
 
 def test_a_listing_is_followed_through_its_pages_without_credentials(lake):
@@ -230,7 +232,9 @@ def test_two_indexers_that_commit_at_once_lose_nothing(lake):
         statuses.append((reply := go(request))[0])
         return reply
 
-    lake.proxy.fault = at_first(1, hold, only=lambda r: is_commit(r) and b"versions" in r.target.encode() + r.body[:300])
+    lake.proxy.fault = at_first(
+        1, hold, only=lambda r: is_commit(r) and b"versions" in r.target.encode() + r.body[:300]
+    )
     with ThreadPoolExecutor() as pool:
         loser = pool.submit(rap, "index", "t", "--by", "note")
         assert is_held.wait(PATIENCE_S)
@@ -432,7 +436,9 @@ def test_connections_to_a_host_are_bounded_and_kept_alive(lake):
     lake.index()
     lake.rap.env["RAP_STORE_CONNECTIONS"] = "3"
     lake.check()
-    assert len({read.handler.client_address for read in lake.proxy.take_reads()}) <= 3 + 4  # Hedges close one.
+    assert (
+        len({read.handler.client_address for read in lake.proxy.take_reads()}) <= 3 + 4
+    )  # Hedges close one.
 
 
 # ---- The disk cache ----
@@ -500,7 +506,11 @@ def test_a_session_token_of_the_store_is_accepted(lake):
     form = b"Action=AssumeRole&Version=2011-06-15&DurationSeconds=900"
     kind = {"content-type": "application/x-www-form-urlencoded"}
     answer = lake.store.call("POST", "/", form, kind, service="sts").decode()
-    names = {"ACCESS_KEY_ID": "AccessKeyId", "SECRET_ACCESS_KEY": "SecretAccessKey", "SESSION_TOKEN": "SessionToken"}
+    names = {
+        "ACCESS_KEY_ID": "AccessKeyId",
+        "SECRET_ACCESS_KEY": "SecretAccessKey",
+        "SESSION_TOKEN": "SessionToken",
+    }
     lake.rap.env |= {f"AWS_{name}": re.search(f"<{tag}>(.*?)<", answer)[1] for name, tag in names.items()}
     lake.add("a.parquet")
     lake.index()

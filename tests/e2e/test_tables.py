@@ -82,7 +82,9 @@ def test_rows_equal_sparks_scan_after_every_step(rap, tmp_path, name):
             assert_same_rows(covered, scan.select(["id", "price"]))
             assert stats["reads"] == 0
             counts = collections.Counter(scan["id"].to_pylist())
-            assert rap.rows("aggregate", "t", *range(16)) == [{"id": i, "count()": counts[i]} for i in range(16)]
+            assert rap.rows("aggregate", "t", *range(16)) == [
+                {"id": i, "count()": counts[i]} for i in range(16)
+            ]
     rap("index", "fresh", "table", "--key", "id")
     assert_same_rows(rap.rows("range", "fresh"), scan)
 
@@ -455,7 +457,10 @@ def metadata_with(kind, metadata=None):
         (protocol(1, writerFeatures=["coordinatedCommits-preview"]), "coordinatedCommits"),
         (protocol(4), "reader version 4"),
         (metadata_with("interval day"), "interval day"),
-        (metadata_with("string", {"delta.typeChanges": [{"fromType": "long", "toType": "string"}]}), "to string"),
+        (
+            metadata_with("string", {"delta.typeChanges": [{"fromType": "long", "toType": "string"}]}),
+            "to string",
+        ),
         ({"add": {"path": "abfss://box@host/a.parquet"}}, "abfss"),
     ],
 )

@@ -30,7 +30,7 @@ typedef struct {
     int status;          /* 0 if no reply came. */
     const char *headers; /* Each as its name, a NUL, its value and a NUL; then one more NUL. */
     rap_bytes body;      /* Has no bytes if it went to `into`. */
-    size_t size; /* Of the body, wherever it went. */
+    size_t size;         /* Of the body, wherever it went. */
     bool is_too_long;
 
     const char *failure; /* Why the transfer broke, or NULL. It holds no secret. */

@@ -75,7 +75,11 @@ class Minio(Store):
 
     def __init__(self, folder):
         self.url = f"http://127.0.0.1:{free_port()}"
-        env = {"MINIO_ROOT_USER": self.key_id, "MINIO_ROOT_PASSWORD": self.secret, "MINIO_REGION": self.region}
+        env = {
+            "MINIO_ROOT_USER": self.key_id,
+            "MINIO_ROOT_PASSWORD": self.secret,
+            "MINIO_REGION": self.region,
+        }
         env |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "MINIO_DRIVE_SYNC": "off"}
         command = [tool("minio"), "server", "--address", urlsplit(self.url).netloc, folder / "data"]
         super().__init__(folder, "/minio/health/cluster", command, env)
@@ -108,7 +112,9 @@ class Minio(Store):
             {"Effect": "Allow", "Principal": "*", "Action": action, "Resource": f"arn:aws:s3:::{resource}"}
             for action, resource in grants.items()
         ]
-        self.call("PUT", "/lake?policy=", json.dumps({"Version": "2012-10-17", "Statement": statements}).encode())
+        self.call(
+            "PUT", "/lake?policy=", json.dumps({"Version": "2012-10-17", "Statement": statements}).encode()
+        )
 
 
 class FakeGcs(Store):
@@ -126,7 +132,9 @@ class FakeGcs(Store):
         return {"STORAGE_EMULATOR_HOST": url or self.url}
 
     def put(self, name, content, encoding=None):
-        query = f"uploadType=media&name={quote(name, '')}" + (f"&contentEncoding={encoding}" if encoding else "")
+        query = f"uploadType=media&name={quote(name, '')}" + (
+            f"&contentEncoding={encoding}" if encoding else ""
+        )
         self.call("POST", f"/upload/storage/v1/b/lake/o?{query}", content)
 
     def delete(self, name):
