@@ -37,14 +37,14 @@ def run(example, folder, *commands, env):
 
 
 def assert_newest_first(output, rows):
-    printed = [line.split() for line in output.splitlines() if " " in line]
+    printed = [line.split() for line in output.splitlines()]
     want = list(zip(rows["ts"].to_pylist(), rows["track_uri"].to_pylist(), strict=True))
     assert [(dt.datetime.fromisoformat(ts), track) for ts, track in printed] == want[::-1]
 
 
 def test_go(tmp_path, address, rows):
     go, path = tool("go"), f"{Path(tool('buf')).parent}{os.pathsep}{os.environ['PATH']}"
-    quickly = ["-gcflags=all=-N -l -dwarf=false", "-tags=grpcnotrace"]  # Halves a first build.
+    quickly = ["-gcflags=all=-N -l -dwarf=false", "-tags=grpcnotrace"]  # A first build is then shorter.
     output = run(
         "go",
         tmp_path,
@@ -58,4 +58,5 @@ def test_go(tmp_path, address, rows):
 def test_java(tmp_path, address, rows):
     command = [tool("mvn"), "-B", "-q", "compile", "exec:java", f"-Dexec.args={address} heavy"]
     quickly = f"{os.environ.get('MAVEN_OPTS', '')} -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-    assert_newest_first(run("java", tmp_path, command, env={"MAVEN_OPTS": quickly}), rows)
+    output = run("java", tmp_path, command, env={"MAVEN_OPTS": quickly})
+    assert_newest_first(output.replace("\x1b[0m", ""), rows)  # Debian's Maven resets colours even in a pipe.
