@@ -62,7 +62,7 @@ def top_five(bench: Bench, lake: Lake, server: Any) -> None:
     query = TOP_FIVE.format("read_parquet($file) WHERE user_id = $user")
     contenders = {
         "rap": getter(server, "fast", sql=TOP_FIVE.format("fast")),
-        "DuckDB": lambda user: connection.execute(query, {"file": file, "user": user}).to_arrow_table(),
+        "DuckDB": lambda user: connection.sql(query, params={"file": file, "user": user}).to_arrow_table(),
     }
     times = time_heavy_user(bench, lake, contenders)
     bench.report.faster("Their top five tracks by SQL", times["rap"], "DuckDB on sorted Parquet", times["DuckDB"], 1)

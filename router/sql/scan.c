@@ -73,3 +73,7 @@ rap_status rap_sql_scan_next(rap_sql_scan *scan, rap_column *out) {
     }
     return RAP_OK;
 }
+
+bool rap_sql_scan_is_done(const rap_sql_scan *scan) {
+    return scan->page.is_last;
+}

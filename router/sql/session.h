@@ -15,6 +15,7 @@ typedef struct {
     const char *key_column;
     bool *is_used; /* For each of the table's columns. */
     bool may_push; /* Whether the SQL's conditions may narrow a lookup. */
+    bool may_sort; /* Whether the table may promise rows in the order of a GROUP BY. */
 
     sqlite3 *db;
     rap_status failure; /* Why a callback stopped SQLite. */
@@ -67,6 +68,21 @@ RAP_MUST_USE rap_status rap_sql_scan_open(rap_sql_session *session, const rap_wh
 /* Gives a batch with a child for each of the table's columns, zeroed if it is not used. It lasts
  * until the next call. A batch with no rows is the end. */
 RAP_MUST_USE rap_status rap_sql_scan_next(rap_sql_scan *scan, rap_column *out);
+
+/* Whether the latest batch was the last with rows. */
+bool rap_sql_scan_is_done(const rap_sql_scan *scan);
+
+/* ---- order.c ---- */
+
+typedef struct {
+    size_t column; /* A scalar one. */
+    bool descending;
+} rap_sql_term;
+
+typedef RAP_VECTOR(rap_sql_term) rap_sql_order;
+
+/* The batch's rows as SQLite would sort them. `order` has at least one term. */
+const uint32_t *rap_sql_sort(rap_arena *arena, const rap_column *batch, rap_sql_order order);
 
 /* ---- values.c ---- */
 

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-/* An attempt starts over if the dataset gets a new version under it. */
+/* An attempt starts over if the dataset gets a new version under it, or a shortcut does not hold. */
 enum { ATTEMPTS = 8 };
 
 typedef struct {
@@ -123,14 +123,15 @@ rap_status rap_sql_open(rap_client *client, rap_context *context, const rap_quer
     *lookup = (finished_lookup){.base = {give_page, no_cursor},
                                 .page = {.is_last = true, .has_total = true}};
     *out = &lookup->base;
-    bool may_push = true;
+    bool may_push = true, may_sort = true;
     for (int attempts = 1;; attempts++) {
         rap_sql_session session = {
-            .client = client, .context = context, .query = query, .may_push = may_push};
+            .client = client, .context = context, .query = query, .may_push = may_push, .may_sort = may_sort};
         rap_status status = attempt(&session, arena, &lookup->page);
         lookup->page.total_rows = lookup->page.rows.length;
         if (!status || !session.must_restart || attempts == ATTEMPTS) return status;
         rap_status_free(status);
         may_push = session.may_push;
+        may_sort = session.may_sort;
     }
 }

@@ -26,6 +26,7 @@ typedef struct {
     bool is_narrowed;
     size_t next_kept;
     rap_column batch;
+    const uint32_t *sorted; /* If the only batch was sorted, where each row was. */
     size_t row;
     int64_t row_id;
     rap_buffer scratch;
@@ -109,7 +110,18 @@ static void note_used_columns(rap_sql_session *session, uint64_t mask) {
         session->is_used[i] |= i < TRACKED_COLUMNS ? mask >> i & 1 : needs_the_rest;
 }
 
-/* The plan is text: a column and an operator for each argument that start_pass will get. */
+/* A sort for ORDER BY is left to SQLite, which keeps only as many rows as a LIMIT needs. */
+static bool can_sort(const rap_sql_session *session, sqlite3_index_info *info) {
+    enum { FOR_GROUP_BY = 1 };
+    for (int i = 0; i < info->nOrderBy; i++) {
+        int column = info->aOrderBy[i].iColumn;
+        if (column < 0 || rap_field_is_nested(&session->schema->children[column])) return false;
+    }
+    return session->may_sort && info->nOrderBy && sqlite3_vtab_distinct(info) == FOR_GROUP_BY;
+}
+
+/* The plan is text: a column and an operator for each argument that start_pass will get, and after
+ * a semicolon a column and a direction for each term of the order. */
 static int plan_pass(sqlite3_vtab *base, sqlite3_index_info *info) {
     rap_sql_session *session = ((table *)base)->session;
     note_used_columns(session, info->colUsed);
@@ -127,6 +139,12 @@ static int plan_pass(sqlite3_vtab *base, sqlite3_index_info *info) {
         info->aConstraintUsage[i].argvIndex = ++argument_count;
         rap_buffer_format(&plan, "%d %d ", constraint->iColumn, op);
     }
+    rap_buffer_put_u8(&plan, ';');
+    info->orderByConsumed = can_sort(session, info);
+    for (int i = 0; info->orderByConsumed && i < info->nOrderBy; i++) {
+ session->is_used[info->aOrderBy[i].iColumn] = true;
+ rap_buffer_format(&plan, " %d %d", info->aOrderBy[i].iColumn, info->aOrderBy[i].desc);
+}
     info->idxStr = rap_arena_text(session->arena, rap_buffer_bytes(&plan));
     info->estimatedCost = 1000;
     return rap_sql_stop(session, rap_sql_spend(session, plan.size));
@@ -200,6 +218,32 @@ static rap_status next_batch(cursor *self) {
     return RAP_OK;
 }
 
+/* Gives up one of the session's shortcuts, and has the query run again. */
+static rap_status restart_without(rap_sql_session *session, bool *shortcut) {
+    *shortcut = false;
+    session->must_restart = true;
+    return rap_fail(RAP_ABORTED, "the SQL must be run again");
+}
+
+/* Only a pass that is a single page is sorted here, so that the others still stream. */
+static rap_status sort_pass(cursor *self, const char *plan) {
+    rap_sql_order order = {0};
+    for (char *at = strchr(plan, ';') + 1; *at;) {
+        rap_sql_term *term = RAP_PUSH(&self->arena, &order);
+        term->column = strtoul(at, &at, 10);
+        term->descending = strtoul(at, &at, 10);
+    }
+    if (!order.count) return RAP_OK;
+    rap_sql_session *session = table_of(&self->base)->session;
+    if (!self->scan || !rap_sql_scan_is_done(self->scan)) return restart_without(session, &session->may_sort);
+    self->sorted = rap_sql_sort(&self->arena, &self->batch, order);
+    for (size_t i = 0; i < self->batch.field->child_count; i++) {
+        rap_column *column = &self->batch.children[i];
+        if (column->field) *column = rap_column_take(&self->arena, column, self->sorted, self->batch.length);
+    }
+    return RAP_OK;
+}
+
 static int start_pass(sqlite3_vtab_cursor *base, int number, const char *plan, int count,
                       sqlite3_value **arguments) {
     (void)number;
@@ -216,7 +260,8 @@ static int start_pass(sqlite3_vtab_cursor *base, int number, const char *plan, i
     } else if (!source->is_kept) {
         status = keep_all_rows(source);
     }
-    return rap_sql_stop(source->session, status ? status : next_batch(self));
+    if (!status) status = next_batch(self);
+    return rap_sql_stop(source->session, status ? status : sort_pass(self, plan));
 }
 
 static int next_row(sqlite3_vtab_cursor *base) {
@@ -235,8 +280,7 @@ static int read_column(sqlite3_vtab_cursor *base, sqlite3_context *target, int i
     cursor *self = (cursor *)base;
     rap_sql_session *session = table_of(base)->session;
     const rap_column *column = &self->batch.children[index];
-    rap_status status = column->field
-                            ? rap_sql_give(session, target, column, self->row, &self->scratch)
+    rap_status status = column->field ? rap_sql_give(session, target, column, self->row, &self->scratch)
                             : rap_fail(RAP_INTERNAL, "the SQL reads a column that was not fetched");
     return status ? rap_sql_stop(session, status) : SQLITE_OK;
 }
@@ -245,11 +289,8 @@ static int read_column(sqlite3_vtab_cursor *base, sqlite3_context *target, int i
 static int read_row_id(sqlite3_vtab_cursor *base, sqlite3_int64 *out) {
     cursor *self = (cursor *)base;
     rap_sql_session *session = table_of(base)->session;
-    *out = self->row_id + 1;
-    if (!self->is_narrowed) return SQLITE_OK;
-    session->may_push = false;
-    session->must_restart = true;
-    return rap_sql_stop(session, rap_fail(RAP_ABORTED, "the SQL must be run again"));
+    *out = (self->sorted ? self->sorted[self->row] : self->row_id) + 1;
+    return self->is_narrowed ? rap_sql_stop(session, restart_without(session, &session->may_push)) : SQLITE_OK;
 }
 
 static int open_cursor(sqlite3_vtab *source, sqlite3_vtab_cursor **out) {

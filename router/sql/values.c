@@ -78,7 +78,11 @@ rap_status rap_sql_give(rap_sql_session *session, sqlite3_context *target, const
         return number == (int64_t)number ? RAP_OK : too_many_digits(field);
     }
     case RAP_KIND_DECIMAL: return give_decimal(target, field, value, scratch);
-    case RAP_KIND_TEXT: give_text(target, value.bytes); return RAP_OK;
+    case RAP_KIND_TEXT:
+        /* Rows that were sorted have their text scattered. */
+        __builtin_prefetch(column->bytes[RAP_MIN(row + 8, column->length - 1)].data);
+        give_text(target, value.bytes);
+        return RAP_OK;
     case RAP_KIND_BINARY:
         sqlite3_result_blob64(target, value.bytes.size ? value.bytes.data : (const uint8_t *)"",
                               value.bytes.size, SQLITE_TRANSIENT);

@@ -124,6 +124,14 @@ def test_times_compare_as_times_in_expressions_and_text_as_text(stub, condition,
     ]
 
 
+def test_row_ids_and_second_passes_survive_grouping(stub, rows):
+    ann = plays.of_user(rows, "ann")
+    sql = "SELECT track_uri, max(rowid) r FROM plays {} GROUP BY 1 ORDER BY 1"
+    numbered = ann.append_column("rowid", pa.array(range(1, len(ann) + 1)))
+    for where in ("", "WHERE ms > 99999", "WHERE ms IN (SELECT max(ms) FROM plays GROUP BY date)"):
+        assert ask(stub, sql.format(where)) == duck(sql.format(where), plays=numbered)
+
+
 def test_a_join_sees_every_row_on_both_sides(stub, rows):
     sql = "SELECT count(*) n FROM plays a JOIN plays b USING (track_uri) WHERE a.ts < b.ts AND a.ms > 50000"
     assert ask(stub, sql) == duck(sql, plays=plays.of_user(rows, "ann"))
@@ -169,13 +177,19 @@ def test_random_conditions_and_orders_agree_with_duckdb(rap, seed):
         ask(stub, "SELECT c0, c1, c2, c3, c5, c6, c7, c8, c9, c10 FROM t", "key", "t"),
         oracle.json_rows(table.drop_columns(["k", "id", "c4"])),
     )
-    for _ in range(80):
+    for _ in range(50):
         where = rng.choice([" AND ", " AND ", " OR "]).join(
             random_condition(rng, table) for _ in range(rng.randint(1, 2))
         )
         order = f"c{rng.randrange(len(kinds))} {rng.choice(['ASC', 'DESC'])} NULLS LAST"
         sql = f"SELECT id FROM t WHERE {where} ORDER BY {order}, id"
         assert [(row["id"],) for row in ask(stub, sql, "key", "t")] == connection.sql(sql).fetchall(), sql
+
+        terms = [f"c{i}" for i in rng.sample(range(len(kinds)), rng.randint(1, 2))]
+        directed = [f"{term} {rng.choice(['ASC NULLS FIRST', 'DESC NULLS LAST'])}" for term in terms]
+        order = ", ".join(rng.choice([directed, ["2 DESC", "1"]]))
+        sql = f"SELECT min(id) a, count(*) b FROM t WHERE {where} GROUP BY {', '.join(terms)} ORDER BY {order}"
+        assert [(row["a"], row["b"]) for row in ask(stub, sql, "key", "t")] == connection.sql(sql).fetchall(), sql
 
 
 def test_only_used_columns_and_matching_files_are_read(stub):
