@@ -46,12 +46,16 @@ def into_a_table(bench: Bench, lake: Lake, server: Any) -> None:
         "Lance": lambda user: copy.to_table(columns, filter=f"user_id = '{user}'"),
     }
     times = time_heavy_user(bench, lake, contenders)
-    bench.report.faster("A heavy user's rows by Flight", times["rap"], "Lance sorted by user", times["Lance"], 1)
+    bench.report.faster(
+        "A heavy user's rows by Flight", times["rap"], "Lance sorted by user", times["Lance"], 1
+    )
 
 
 def sorted_parquet(lake: Lake) -> Path:
     def write(out: Path) -> None:
-        query = f"COPY (FROM {peers.READ_PLAYS} ORDER BY user_id, ts) TO $out (FORMAT parquet, COMPRESSION zstd)"
+        query = (
+            f"COPY (FROM {peers.READ_PLAYS} ORDER BY user_id, ts) TO $out (FORMAT parquet, COMPRESSION zstd)"
+        )
         peers.connect().execute(query, {"files": peers.names(lake.files), "out": str(out)})
 
     return kept(lake.folder / "sorted.parquet", write)
@@ -65,4 +69,6 @@ def top_five(bench: Bench, lake: Lake, server: Any) -> None:
         "DuckDB": lambda user: connection.sql(query, params={"file": file, "user": user}).to_arrow_table(),
     }
     times = time_heavy_user(bench, lake, contenders)
-    bench.report.faster("Their top five tracks by SQL", times["rap"], "DuckDB on sorted Parquet", times["DuckDB"], 1)
+    bench.report.faster(
+        "Their top five tracks by SQL", times["rap"], "DuckDB on sorted Parquet", times["DuckDB"], 1
+    )

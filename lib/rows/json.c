@@ -1,5 +1,6 @@
 #include "lib/rows/json.h"
 
+#include "lib/rows/utf8.h"
 #include "lib/rows/value.h"
 #include "lib/rows/variant.h"
 
@@ -34,7 +35,39 @@ static size_t put_special(rap_buffer *out, rap_bytes text) {
     return length;
 }
 
+typedef int8_t block __attribute__((vector_size(16)));
+typedef uint64_t word_pair __attribute__((vector_size(16)));
+
+/* Bytes above ASCII are negative, so they count too. */
+static inline bool has_special(uint64_t first, uint64_t second) {
+    block bytes = (block)(word_pair){first, second};
+    word_pair found =
+        (word_pair)((bytes < ' ') | (bytes == 0x7f) | (bytes == '"') | (bytes == '\\'));
+    return found[0] | found[1];
+}
+
+/* Most strings need no escape, which this finds out 16 bytes at a time. Loads may overlap. */
+static inline bool is_surely_plain(rap_bytes text) {
+    const uint8_t *at = text.data;
+    size_t size = text.size;
+    if (size < 4) return false;
+    if (size < 8) {
+        uint64_t word = rap_load_u32(at) | (uint64_t)rap_load_u32(at + size - 4) << 32;
+        return !has_special(word, word);
+    }
+    for (; size > 16; at += 16, size -= 16)
+        if (has_special(rap_load_u64(at), rap_load_u64(at + 8))) return false;
+    const uint8_t *last = text.data + text.size - 8;
+    return !has_special(rap_load_u64(RAP_MIN(at, last)), rap_load_u64(last));
+}
+
 void rap_json_put_string(rap_buffer *out, rap_bytes text) {
+    if (is_surely_plain(text)) {
+        uint8_t *to = rap_buffer_extend(out, text.size + 2);
+        rap_copy_ascii(to + 1, text);
+        to[0] = to[text.size + 1] = '"';
+        return;
+    }
     rap_buffer_put_u8(out, '"');
     for (size_t at = 0; at < text.size;) {
         size_t start = at;
@@ -113,6 +146,10 @@ static rap_status put_items(rap_buffer *out, const rap_column *column, size_t ro
 
 rap_status rap_json_put_row(rap_buffer *out, const rap_column *column, size_t row) {
     const rap_field *field = column->field;
+    if (field->kind == RAP_KIND_TEXT && !rap_column_is_null(column, row)) {
+        rap_json_put_string(out, column->bytes[row]);
+        return RAP_OK;
+    }
     if (!rap_field_is_nested(field) || rap_column_is_null(column, row)) {
         rap_json_put_scalar(out, field, rap_column_value(column, row));
         return RAP_OK;

@@ -23,10 +23,3 @@ Rap__V1__Schema *rap_wire_schema(rap_arena *arena, const rap_field *schema);
  * Messages concatenate, so this may follow the packed rest of a reply. */
 RAP_MUST_USE rap_status rap_wire_put_rows(rap_buffer *out, uint32_t number,
                                           const rap_column *batch);
-RAP_MUST_USE rap_status rap_wire_put_row(rap_buffer *out, uint32_t number, const rap_column *batch,
-                                         size_t row);
-
-/* The same for a message at any depth that is yet to be packed: the rows ride as an unknown field,
- * so leave the message's own field `number` empty. */
-RAP_MUST_USE rap_status rap_wire_attach_rows(rap_arena *arena, ProtobufCMessage *message,
-                                             uint32_t number, const rap_column *batch);

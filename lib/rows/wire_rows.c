@@ -72,23 +72,13 @@ static void put_timestamp(rap_buffer *out, const rap_column *column, size_t row)
     close_field(out, start);
 }
 
+/* Those that write_short leaves. */
 static void put_scalar(rap_buffer *out, const rap_column *column, size_t row) {
     const rap_field *field = column->field;
     switch (field->kind) {
-    case RAP_KIND_BOOL:
-        put_varint(out, RAP__V1__VALUE__KIND_BOOLEAN, (uint64_t)column->int64s[row]);
-        break;
     case RAP_KIND_INT: put_integer(out, column, row); break;
-    case RAP_KIND_FLOAT:
-        put_tag(out, RAP__V1__VALUE__KIND_REAL, FIXED64);
-        rap_buffer_put(out, &column->doubles[row], sizeof(double));
-        break;
     case RAP_KIND_DECIMAL: put_spelling(out, RAP__V1__VALUE__KIND_DECIMAL, column, row); break;
     case RAP_KIND_UUID: put_spelling(out, RAP__V1__VALUE__KIND_UUID, column, row); break;
-    case RAP_KIND_DATE:
-        put_tag(out, RAP__V1__VALUE__KIND_DATE, VARINT);
-        rap_buffer_put_zigzag(out, column->int64s[row]);
-        break;
     case RAP_KIND_TIME:
         put_varint(out, RAP__V1__VALUE__KIND_TIME,
                    (uint64_t)column->int64s[row] *
@@ -103,12 +93,87 @@ static void put_scalar(rap_buffer *out, const rap_column *column, size_t row) {
     }
 }
 
-static rap_status put_value(rap_buffer *out, const rap_column *column, size_t row);
+/* ---- Short values, which nearly all are: every length in them takes one byte ---- */
+
+enum { SHORT_VALUE = 127, SHORT_TEXT = SHORT_VALUE - 2, SHORT_FIELD = SHORT_VALUE + 2 };
+
+#define TAG(kind, type) (uint8_t)(RAP__V1__VALUE__KIND_##kind << 3 | (type))
+
+static inline uint8_t *write_varint(uint8_t *at, uint8_t tag, uint64_t value) {
+    *at++ = tag;
+    for (; value >= 0x80; value >>= 7) *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static inline uint64_t zigzag(int64_t value) {
+    return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+/* Inlined for each unit, so that the divisions are by constants. */
+static inline uint8_t *write_timestamp(uint8_t *at, int64_t ticks, int64_t per_second) {
+    int64_t fraction = ticks % per_second, seconds = ticks / per_second - (fraction < 0);
+    if (fraction < 0) fraction += per_second;
+    uint8_t *end = write_varint(at + 2, SECONDS << 3, (uint64_t)seconds);
+    if (fraction)
+        end = write_varint(end, NANOS << 3, (uint64_t)(fraction * (1000000000 / per_second)));
+    at[0] = TAG(TIMESTAMP, SIZED);
+    at[1] = (uint8_t)(end - at - 2);
+    return end;
+}
+
+/* Writes a Value's contents and returns their end, or returns NULL if it is not a short one. */
+static inline uint8_t *write_short(uint8_t *at, const rap_column *column, size_t row) {
+    const rap_field *field = column->field;
+    if (column->nulls && column->nulls[row]) return at;
+    switch (field->kind) {
+    case RAP_KIND_TEXT: {
+        rap_bytes text = column->bytes[row];
+        if (text.size > SHORT_TEXT) return NULL;
+        at[0] = rap_copy_ascii(at + 2, text) || rap_is_utf8(text) ? TAG(TEXT, SIZED)
+                                                                  : TAG(BINARY, SIZED);
+        at[1] = (uint8_t)text.size;
+        return at + 2 + text.size;
+    }
+    case RAP_KIND_INT:
+        if (field->bits == 128 || (field->is_unsigned && column->int64s[row] < 0)) return NULL;
+        return write_varint(at, TAG(INTEGER, VARINT), zigzag(column->int64s[row]));
+    case RAP_KIND_TIMESTAMP:
+        if (field->bits == 128) return NULL;
+        if (field->unit == RAP_UNIT_MILLIS) return write_timestamp(at, column->int64s[row], 1000);
+        if (field->unit == RAP_UNIT_MICROS)
+            return write_timestamp(at, column->int64s[row], 1000000);
+        return write_timestamp(at, column->int64s[row], 1000000000);
+    case RAP_KIND_BOOL:
+        return write_varint(at, TAG(BOOLEAN, VARINT), (uint64_t)column->int64s[row]);
+    case RAP_KIND_DATE: return write_varint(at, TAG(DATE, VARINT), zigzag(column->int64s[row]));
+    case RAP_KIND_FLOAT:
+        *at = TAG(REAL, FIXED64);
+        return mempcpy(at + 1, &column->doubles[row], sizeof(double));
+    default: return NULL;
+    }
+}
+
+/* ---- Values and rows ---- */
+
+static rap_status put_long_value(rap_buffer *out, const rap_column *column, size_t row);
+static rap_status put_row(rap_buffer *out, uint32_t number, const rap_column *batch, size_t row);
+
+static inline __attribute__((always_inline)) rap_status
+put_value(rap_buffer *out, const rap_column *column, size_t row) {
+    uint8_t *start = rap_buffer_reserve(out, SHORT_FIELD);
+    size_t size = out->size;
+    uint8_t *end = write_short(start + 2, column, row);
+    if (!end) return put_long_value(out, column, row);
+    start[0] = ITEMS << 3 | SIZED;
+    start[1] = (uint8_t)(end - start - 2);
+    out->size = size + (size_t)(end - start);
+    return RAP_OK;
+}
 
 static rap_status put_nested(rap_buffer *out, const rap_column *column, size_t row) {
     rap_kind kind = column->field->kind;
-    if (kind == RAP_KIND_STRUCT)
-        return rap_wire_put_row(out, RAP__V1__VALUE__KIND_ROW, column, row);
+    if (kind == RAP_KIND_STRUCT) return put_row(out, RAP__V1__VALUE__KIND_ROW, column, row);
     size_t start;
     if (kind == RAP_KIND_VARIANT) {
         start = open_field(out, RAP__V1__VALUE__KIND_JSON);
@@ -125,7 +190,7 @@ static rap_status put_nested(rap_buffer *out, const rap_column *column, size_t r
     return RAP_OK;
 }
 
-static rap_status put_value(rap_buffer *out, const rap_column *column, size_t row) {
+static rap_status put_long_value(rap_buffer *out, const rap_column *column, size_t row) {
     size_t start = open_field(out, ITEMS);
     if (rap_column_is_null(column, row)) return RAP_OK;
     if (rap_field_is_nested(column->field))
@@ -136,33 +201,16 @@ static rap_status put_value(rap_buffer *out, const rap_column *column, size_t ro
     return RAP_OK;
 }
 
-rap_status rap_wire_put_row(rap_buffer *out, uint32_t number, const rap_column *batch, size_t row) {
+static rap_status put_row(rap_buffer *out, uint32_t number, const rap_column *batch, size_t row) {
     size_t start = open_field(out, number);
-    for (size_t i = 0; i < batch->field->child_count; i++)
-        RAP_TRY(put_value(out, &batch->children[i], row));
+    const rap_column *end = batch->children + batch->field->child_count;
+    for (const rap_column *column = batch->children; column < end; column++)
+        RAP_TRY(put_value(out, column, row));
     close_field(out, start);
     return RAP_OK;
 }
 
 rap_status rap_wire_put_rows(rap_buffer *out, uint32_t number, const rap_column *batch) {
-    for (size_t row = 0; row < batch->length; row++)
-        RAP_TRY(rap_wire_put_row(out, number, batch, row));
-    return RAP_OK;
-}
-
-rap_status rap_wire_attach_rows(rap_arena *arena, ProtobufCMessage *message, uint32_t number,
-                                const rap_column *batch) {
-    if (!batch->length) return RAP_OK;
-    RAP_BUFFER(rows);
-    RAP_TRY(rap_wire_put_rows(&rows, number, batch));
-    /* protobuf-c writes an unknown field's tag and then its bytes as they are, so the first tag
-     * goes. */
-    rap_reader reader = rap_reader_of(rap_buffer_release(&rows, arena));
-    rap_reader_varint(&reader);
-    message->n_unknown_fields = 1;
-    message->unknown_fields = RAP_NEW(arena, ProtobufCMessageUnknownField, 1);
-    *message->unknown_fields =
-        (ProtobufCMessageUnknownField){number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
-                                       rap_reader_left(&reader), (uint8_t *)reader.at};
+    for (size_t row = 0; row < batch->length; row++) RAP_TRY(put_row(out, number, batch, row));
     return RAP_OK;
 }

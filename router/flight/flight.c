@@ -14,7 +14,7 @@ typedef Arrow__Flight__Protocol__FlightInfo flight_info;
 enum { BODY_TAG = 1000 << 3 | 2, UNKNOWN = -1 };
 
 /* Small enough that a client decodes one batch while the next is encoded, in the same memory. */
-enum { BATCH_BYTES = 1 << 20 };
+enum { BATCH_ROWS = 4096, BATCH_BYTES = 2 << 20 };
 
 static rap_status open_ticket(rap_client *client, rap_rpc_call *call, ProtobufCBinaryData ticket,
                               rap_lookup **out) {
@@ -41,7 +41,7 @@ static rap_status send_message(rap_rpc_call *call, rap_buffer *message, const ch
 }
 
 static size_t rows_that_fit(const rap_column *rows, size_t first) {
-    size_t count = rows->length - first;
+    size_t count = RAP_MIN(rows->length - first, BATCH_ROWS);
     for (size_t size; count > 1 && (size = rap_column_size(rows, first, count)) > BATCH_BYTES;)
         count = RAP_MAX((size_t)(0.9 * BATCH_BYTES * (double)count / (double)size), 1);
     return count;

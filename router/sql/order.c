@@ -84,7 +84,8 @@ static void settle_ties(sorter *self, entry *entries, size_t count) {
         bool is_sorted = true;
         for (end = first + 1; end < count && entries[end].hint == entries[first].hint; end++)
             is_sorted = is_sorted && compare_entries(&entries[end - 1], &entries[end], self) < 0;
-        if (!is_sorted) qsort_r(entries + first, end - first, sizeof *entries, compare_entries, self);
+        if (!is_sorted)
+            qsort_r(entries + first, end - first, sizeof *entries, compare_entries, self);
     }
 }
 

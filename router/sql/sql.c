@@ -2,7 +2,8 @@
 
 #include <glib.h>
 
-/* An attempt starts over if the dataset gets a new version under it, or a shortcut does not hold. */
+/* An attempt starts over if the dataset gets a new version under it, or a shortcut does not hold.
+ */
 enum { ATTEMPTS = 8 };
 
 typedef struct {
@@ -125,8 +126,11 @@ rap_status rap_sql_open(rap_client *client, rap_context *context, const rap_quer
     *out = &lookup->base;
     bool may_push = true, may_sort = true;
     for (int attempts = 1;; attempts++) {
-        rap_sql_session session = {
-            .client = client, .context = context, .query = query, .may_push = may_push, .may_sort = may_sort};
+        rap_sql_session session = {.client = client,
+                                   .context = context,
+                                   .query = query,
+                                   .may_push = may_push,
+                                   .may_sort = may_sort};
         rap_status status = attempt(&session, arena, &lookup->page);
         lookup->page.total_rows = lookup->page.rows.length;
         if (!status || !session.must_restart || attempts == ATTEMPTS) return status;

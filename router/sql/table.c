@@ -142,9 +142,9 @@ static int plan_pass(sqlite3_vtab *base, sqlite3_index_info *info) {
     rap_buffer_put_u8(&plan, ';');
     info->orderByConsumed = can_sort(session, info);
     for (int i = 0; info->orderByConsumed && i < info->nOrderBy; i++) {
- session->is_used[info->aOrderBy[i].iColumn] = true;
- rap_buffer_format(&plan, " %d %d", info->aOrderBy[i].iColumn, info->aOrderBy[i].desc);
-}
+        session->is_used[info->aOrderBy[i].iColumn] = true;
+        rap_buffer_format(&plan, " %d %d", info->aOrderBy[i].iColumn, info->aOrderBy[i].desc);
+    }
     info->idxStr = rap_arena_text(session->arena, rap_buffer_bytes(&plan));
     info->estimatedCost = 1000;
     return rap_sql_stop(session, rap_sql_spend(session, plan.size));
@@ -235,11 +235,13 @@ static rap_status sort_pass(cursor *self, const char *plan) {
     }
     if (!order.count) return RAP_OK;
     rap_sql_session *session = table_of(&self->base)->session;
-    if (!self->scan || !rap_sql_scan_is_done(self->scan)) return restart_without(session, &session->may_sort);
+    if (!self->scan || !rap_sql_scan_is_done(self->scan))
+        return restart_without(session, &session->may_sort);
     self->sorted = rap_sql_sort(&self->arena, &self->batch, order);
     for (size_t i = 0; i < self->batch.field->child_count; i++) {
         rap_column *column = &self->batch.children[i];
-        if (column->field) *column = rap_column_take(&self->arena, column, self->sorted, self->batch.length);
+        if (column->field)
+            *column = rap_column_take(&self->arena, column, self->sorted, self->batch.length);
     }
     return RAP_OK;
 }
@@ -280,7 +282,8 @@ static int read_column(sqlite3_vtab_cursor *base, sqlite3_context *target, int i
     cursor *self = (cursor *)base;
     rap_sql_session *session = table_of(base)->session;
     const rap_column *column = &self->batch.children[index];
-    rap_status status = column->field ? rap_sql_give(session, target, column, self->row, &self->scratch)
+    rap_status status = column->field
+                            ? rap_sql_give(session, target, column, self->row, &self->scratch)
                             : rap_fail(RAP_INTERNAL, "the SQL reads a column that was not fetched");
     return status ? rap_sql_stop(session, status) : SQLITE_OK;
 }
@@ -290,7 +293,8 @@ static int read_row_id(sqlite3_vtab_cursor *base, sqlite3_int64 *out) {
     cursor *self = (cursor *)base;
     rap_sql_session *session = table_of(base)->session;
     *out = (self->sorted ? self->sorted[self->row] : self->row_id) + 1;
-    return self->is_narrowed ? rap_sql_stop(session, restart_without(session, &session->may_push)) : SQLITE_OK;
+    return self->is_narrowed ? rap_sql_stop(session, restart_without(session, &session->may_push))
+                             : SQLITE_OK;
 }
 
 static int open_cursor(sqlite3_vtab *source, sqlite3_vtab_cursor **out) {

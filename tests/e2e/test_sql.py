@@ -188,8 +188,12 @@ def test_random_conditions_and_orders_agree_with_duckdb(rap, seed):
         terms = [f"c{i}" for i in rng.sample(range(len(kinds)), rng.randint(1, 2))]
         directed = [f"{term} {rng.choice(['ASC NULLS FIRST', 'DESC NULLS LAST'])}" for term in terms]
         order = ", ".join(rng.choice([directed, ["2 DESC", "1"]]))
-        sql = f"SELECT min(id) a, count(*) b FROM t WHERE {where} GROUP BY {', '.join(terms)} ORDER BY {order}"
-        assert [(row["a"], row["b"]) for row in ask(stub, sql, "key", "t")] == connection.sql(sql).fetchall(), sql
+        sql = (
+            f"SELECT min(id) a, count(*) b FROM t WHERE {where} GROUP BY {', '.join(terms)} ORDER BY {order}"
+        )
+        assert [(row["a"], row["b"]) for row in ask(stub, sql, "key", "t")] == connection.sql(
+            sql
+        ).fetchall(), sql
 
 
 def test_only_used_columns_and_matching_files_are_read(stub):

@@ -69,9 +69,15 @@ static rap_status unfit(const rap_column *column, const char *what) {
 }
 
 static void put_booleans(encoder *self, const rap_column *column) {
-    uint8_t *bits = add_bits(self, column->length);
-    for (size_t i = 0; i < column->length; i++)
-        bits[i / 8] |= (uint8_t)((column->int64s[i] & 1) << i % 8);
+    size_t count = column->length;
+    const int64_t *values = column->int64s;
+    uint8_t *bits = add_buffer(self, (count + 7) / 8);
+    for (size_t first = 0; first < count; first += 8) {
+        unsigned byte = 0;
+        for (size_t i = first; i < RAP_MIN(first + 8, count); i++)
+            byte |= (unsigned)(values[i] & 1) << (i - first);
+        bits[first / 8] = (uint8_t)byte;
+    }
 }
 
 static void copy_integers(uint8_t *to, const int64_t *from, size_t count, size_t width) {
@@ -167,10 +173,10 @@ static rap_status put_strings(encoder *self, const rap_column *column, bool is_t
         memcpy(offsets + 4 * (i + 1), &total, 4);
     }
     if (total > INT32_MAX) return unfit(column, "over 2 GB in one row");
-    uint8_t *data = add_buffer(self, total), *at = data;
-    for (size_t i = 0; i < count; at += values[i++].size)
-        if (values[i].size) memcpy(at, values[i].data, values[i].size);
-    if (!is_text || rap_is_ascii(rap_bytes_of(data, total))) return RAP_OK;
+    uint8_t *at = add_buffer(self, total);
+    bool is_ascii = true;
+    for (size_t i = 0; i < count; at += values[i++].size) is_ascii &= rap_copy_ascii(at, values[i]);
+    if (!is_text || is_ascii) return RAP_OK;
     for (size_t i = 0; i < count; i++)
         if (!rap_is_utf8(values[i])) return unfit(column, "text that is not UTF-8");
     return RAP_OK;

@@ -188,3 +188,19 @@ Test(value, a_composite_key_keeps_each_parts_spelling) {
         ASSERT_FAILS(rap_literal_split(&arena, rap_bytes_of_text(wrong[i]), 2, parts),
                      RAP_INVALID_ARGUMENT, "array of 2 values");
 }
+
+Test(value, a_quote_is_escaped_wherever_it_is_in_a_string) {
+    RAP_ARENA(arena);
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    for (int size = 0; size < 50; size++) {
+        for (int place = 0; place <= size; place++, rap_arena_reset(&arena)) {
+            const char *text =
+                rap_arena_format(&arena, "%.*s\"%.*s", place, letters, size - place, letters);
+            ASSERT_SHOWN(&arena, COLUMN(&arena, TEXT, text),
+                         rap_arena_format(&arena, "\"%.*s\\\"%.*s\"", place, letters, size - place,
+                                          letters));
+        }
+        ASSERT_SHOWN(&arena, COLUMN(&arena, TEXT, rap_arena_format(&arena, "%.*s", size, letters)),
+                     rap_arena_format(&arena, "\"%.*s\"", size, letters));
+    }
+}
