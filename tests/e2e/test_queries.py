@@ -201,7 +201,7 @@ def test_empty_key_file_gives_no_rows(module_rap, server):
 def test_secondary_index_is_added_kept_current_and_dropped_while_serving(rap):
     rows = write_plays(rap.folder / "plays", days=2)
     rap("index", "plays", "plays", "--key", "user")
-    lookups = services.LookupServiceStub(rap.serve().channel)
+    lookups = services.LookupServiceStub(rap.serve("--cache", "0").channel)
     by_track = get(key="t1", by="track")
 
     def take_up(*options):
