@@ -20,7 +20,7 @@ static rap_status open_local(const rap_arguments *arguments, rap_client_use use,
     RAP_TRY(rap_fetcher_open(&fetcher_options, &fetcher));
     rap_arena_defer(arena, close_fetcher, fetcher);
 
-    *out = rap_router_new(arena, rap_planner_interface(store), rap_fetcher_interface(fetcher));
+    *out = rap_router_new(arena, rap_planner_new(store, arena), rap_fetcher_interface(fetcher));
     return RAP_OK;
 }
 

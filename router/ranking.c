@@ -1,9 +1,11 @@
 #include "router/ranking.h"
 
+#include <glib.h>
 #include <math.h>
 
 void rap_ranking_clear(rap_ranking *ranking) {
     rap_arena_free(&ranking->arena);
+    free(ranking->rows);
     *ranking = (rap_ranking){.binding = ranking->binding};
 }
 
@@ -50,15 +52,28 @@ static int compare_rows(const void *a_pointer, const void *b_pointer, void *rank
 }
 
 /* Rows mostly come in order, so each key's are checked before they are sorted. */
-static void sort_rows(rap_ranking *ranking) {
-    rap_ranked_row *rows = ranking->rows;
-    for (size_t first = 0, end; first < ranking->count; first = end) {
+static void sort_rows(rap_ranking *ranking, rap_ranked_row *rows, size_t count) {
+    for (size_t first = 0, end; first < count; first = end) {
         bool is_sorted = true;
-        for (end = first + 1;
-             end < ranking->count && rows[end].key_number == rows[first].key_number; end++) {
+        for (end = first + 1; end < count && rows[end].key_number == rows[first].key_number;
+             end++) {
             is_sorted = is_sorted && compare_rows(&rows[end - 1], &rows[end], ranking) < 0;
         }
         if (!is_sorted) qsort_r(rows + first, end - first, sizeof *rows, compare_rows, ranking);
+    }
+}
+
+/* Merges the sorted rows from `middle` into those before, from the back, so that rows which stay
+ * ahead of all the new ones are not touched. */
+static void merge_rows(rap_ranking *ranking, size_t middle) {
+    rap_ranked_row *rows = ranking->rows;
+    size_t left = middle, right = ranking->count - middle;
+    if (!left || !right || compare_rows(&rows[left - 1], &rows[left], ranking) < 0) return;
+    RAP_ARENA(scratch);
+    rap_ranked_row *added = rap_arena_duplicate(&scratch, rows + middle, right * sizeof *rows);
+    for (size_t at = ranking->count; right;) {
+        bool takes_old = left && compare_rows(&rows[left - 1], &added[right - 1], ranking) > 0;
+        rows[--at] = takes_old ? rows[--left] : added[--right];
     }
 }
 
@@ -83,13 +98,14 @@ rap_position rap_ranking_position_after(const rap_ranking *ranking, size_t row, 
     return position;
 }
 
-size_t rap_ranking_count_before(const rap_ranking *ranking, rap_position position) {
+static size_t count_before(const rap_ranking *ranking, const rap_ranked_row *rows, size_t count,
+                           rap_position position) {
     if (!position.key.size) return 0;
     RAP_ARENA(scratch);
-    size_t low = 0, high = ranking->count;
+    size_t low = 0, high = count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        const rap_ranked_row *row = &ranking->rows[middle];
+        const rap_ranked_row *row = &rows[middle];
         if (rap_position_compare(position_of(ranking, row, row->step, &scratch), position) < 0) {
             low = middle + 1;
         } else {
@@ -97,6 +113,10 @@ size_t rap_ranking_count_before(const rap_ranking *ranking, rap_position positio
         }
     }
     return low;
+}
+
+size_t rap_ranking_count_before(const rap_ranking *ranking, rap_position position) {
+    return count_before(ranking, ranking->rows, ranking->count, position);
 }
 
 /* ---- Adding rows ---- */
@@ -119,11 +139,8 @@ static void make_room(rap_ranking *ranking, const rap_stretch *stretch) {
             i < ranking->part_count ? ranking->parts[i] : stretch->parts[i - ranking->part_count];
     }
     set_parts(ranking, parts, part_count);
-
-    rap_ranked_row *rows =
-        RAP_NEW_RAW(&ranking->arena, rap_ranked_row, ranking->count + stretch->row_count);
-    if (ranking->count) memcpy(rows, ranking->rows, ranking->count * sizeof *rows);
-    ranking->rows = rows;
+    ranking->rows = rap_reallocate(ranking->rows, ranking->count + stretch->row_count + 1,
+                                   sizeof *ranking->rows);
 }
 
 static const uint64_t *row_numbers(const rap_span *span, rap_arena *arena) {
@@ -173,17 +190,21 @@ static void add_span(rap_ranking *ranking, const rap_span *span, uint32_t first_
 bool rap_ranking_add(rap_ranking *ranking, const rap_stretch *stretch, rap_position first_row,
                      size_t limit) {
     uint32_t first_part = (uint32_t)ranking->part_count;
+    size_t old_count = ranking->count;
     make_room(ranking, stretch);
     for (size_t i = 0; i < stretch->span_count; i++) {
         if (stretch->spans[i].count) add_span(ranking, &stretch->spans[i], first_part);
     }
-    sort_rows(ranking);
+    rap_ranked_row *added = ranking->rows + old_count;
+    sort_rows(ranking, added, ranking->count - old_count);
+    size_t passed = count_before(ranking, added, ranking->count - old_count, first_row);
+    ranking->count -= passed;
+    if (passed) memmove(added, added + passed, (ranking->count - old_count) * sizeof *added);
+    merge_rows(ranking, old_count);
 
-    size_t passed = rap_ranking_count_before(ranking, first_row);
-    size_t left = ranking->count - passed;
-    ranking->rows += passed;
-    ranking->count = RAP_MIN(left, limit);
-    return left > limit;
+    bool has_surplus = ranking->count > limit;
+    if (has_surplus) ranking->count = limit;
+    return has_surplus;
 }
 
 /* ---- Taking rows ---- */
@@ -211,12 +232,17 @@ rap_column rap_ranking_rows(rap_ranking *ranking, size_t count) {
                              sources, count);
 }
 
-static const rap_row_origin *copy_origin(rap_arena *arena, const rap_row_origin *origin,
+/* `copies` maps each origin that was copied before to its copy. */
+static const rap_row_origin *copy_origin(rap_arena *arena, GHashTable *copies,
+                                         const rap_row_origin *origin,
                                          const rap_row_origin *previous_copy) {
-    rap_row_origin *copy = RAP_NEW_RAW(arena, rap_row_origin, 1);
+    rap_row_origin *copy = g_hash_table_lookup(copies, origin);
+    if (copy) return copy;
+    copy = RAP_NEW_RAW(arena, rap_row_origin, 1);
     bool has_same_key = previous_copy && rap_bytes_equal(previous_copy->key, origin->key);
     copy->key = has_same_key ? previous_copy->key : rap_arena_copy(arena, origin->key);
     copy->path = rap_arena_text(arena, rap_bytes_of_text(origin->path));
+    g_hash_table_insert(copies, (gpointer)origin, copy);
     return copy;
 }
 
@@ -227,16 +253,17 @@ size_t rap_ranking_compact(rap_ranking *ranking) {
     *part = rap_column_copy(&fresh.arena, &gathered);
     set_parts(&fresh, part, 1);
 
-    fresh.rows = RAP_NEW_RAW(&fresh.arena, rap_ranked_row, fresh.count);
-    const rap_row_origin *copy = NULL;
+    g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
+    const rap_row_origin *latest = NULL, *copy = NULL;
     for (size_t i = 0; i < fresh.count; i++) {
-        const rap_ranked_row *row = &ranking->rows[i];
-        if (!i || row->origin != row[-1].origin)
-            copy = copy_origin(&fresh.arena, row->origin, copy);
-        fresh.rows[i] = *row;
-        fresh.rows[i].source = (rap_row_ref){0, (uint32_t)i};
-        fresh.rows[i].origin = copy;
+        rap_ranked_row *row = &ranking->rows[i];
+        if (row->origin != latest) copy = copy_origin(&fresh.arena, copies, row->origin, copy);
+        latest = row->origin;
+        row->source = (rap_row_ref){0, (uint32_t)i};
+        row->origin = copy;
     }
+    fresh.rows = ranking->rows;
+    ranking->rows = NULL;
     rap_ranking_clear(ranking);
     *ranking = fresh;
     return rap_column_size(part, 0, part->length);

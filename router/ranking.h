@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     const rap_binding *binding;
     rap_arena arena;
-    rap_ranked_row *rows;
+    rap_ranked_row *rows; /* On the heap. */
     size_t count;
     rap_column *parts;
     const rap_column **order_columns; /* Of each part, if the dataset has one. */

@@ -2,7 +2,7 @@
  * fetchers for the rows, and puts them in order, a page at a time. It keeps no state between
  * lookups.
  *
- *     rap_client *router = rap_router_new(arena, rap_planner_interface(store),
+ *     rap_client *router = rap_router_new(arena, rap_planner_new(store, arena),
  *                                         rap_fetcher_interface(fetcher));
  */
 #pragma once

@@ -5,6 +5,9 @@
 #include "router/lookups.h"
 #include "router/ranking.h"
 
+/* Rows that were let go must be fetched again, so pages grow up to this while many are. */
+#define MAX_PAGE_ROWS ((size_t)1 << 19)
+
 typedef struct {
     rap_lookup lookup;
     rap_walk *walk;
@@ -13,6 +16,9 @@ typedef struct {
     rap_position first_row; /* Of the next page. */
     uint64_t rows_left;
     size_t page_rows;
+    uint64_t rows_seen;    /* For the latest page. */
+    bool is_memory_bound;  /* Whether `page_rows` was cut to fit. */
+    size_t compacted_size; /* Of the ranking's arena, after its latest compaction. */
 } row_lookup;
 
 static void close_lookup(void *lookup) {
@@ -25,9 +31,12 @@ static void close_lookup(void *lookup) {
  * left rows out. */
 static bool fit_in_memory(row_lookup *self, size_t *wanted) {
     rap_ranking *ranking = &self->ranking;
+    if (rap_arena_size(&ranking->arena) < self->compacted_size + RAP_WALK_BYTES / 2) return false;
     size_t size = rap_ranking_compact(ranking);
+    self->compacted_size = rap_arena_size(&ranking->arena);
     if (size <= RAP_WALK_BYTES || ranking->count == 1) return false;
     size_t count = (size_t)((double)ranking->count * (double)RAP_WALK_BYTES / (double)size);
+    self->is_memory_bound = true;
     ranking->count = self->page_rows = *wanted = RAP_MAX(count, 1);
     return true;
 }
@@ -45,6 +54,7 @@ static rap_status rank_page(row_lookup *self, size_t wanted, bool *has_more) {
         rap_stretch stretch;
         RAP_TRY(rap_walk_next(self->walk, self->first_row, frontier, (wanted - settled) * boost,
                               &ranking->arena, &stretch));
+        self->rows_seen += stretch.row_count;
         *has_more |= rap_ranking_add(ranking, &stretch, self->first_row, wanted);
         if (stretch.is_complete) return RAP_OK;
         settled = rap_ranking_count_before(ranking, stretch.frontier);
@@ -76,9 +86,14 @@ static rap_status next(rap_lookup *lookup, rap_page *page) {
             rap_ranking_position_after(ranking, ranking->count - 1, &self->position_arena);
     }
     rap_ranking_clear(ranking);
+    self->compacted_size = 0;
+    self->rows_seen = 0;
 
     *page = (rap_page){0};
     RAP_TRY(rank_page(self, RAP_MIN(self->page_rows, self->rows_left), &page->has_more));
+    if (self->rows_seen > 2 * self->page_rows && !self->is_memory_bound) {
+        self->page_rows = RAP_MIN(4 * self->page_rows, MAX_PAGE_ROWS);
+    }
     self->rows_left -= ranking->count;
     page->is_last = !page->has_more || !self->rows_left;
     rap_walk_describe(self->walk, page);

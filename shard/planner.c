@@ -4,6 +4,7 @@
 #include "shard/plan/collect.h"
 #include "shard/plan/states.h"
 #include "shard/plan/values.h"
+#include "shard/plan/window.h"
 
 RAP_HISTOGRAM(locate_time, "rap_locate_seconds", "Time that a shard took to locate rows.");
 
@@ -193,6 +194,11 @@ static rap_status make_reply(rap_plan *plan, rap_states *states, rap_candidates 
 
 /* ---- The interface ---- */
 
+typedef struct {
+    rap_entry_store *store;
+    rap_windows *windows;
+} planner;
+
 static rap_status open_view(rap_entry_store *store, const rap_context *context,
                             const rap_locate_request *request, rap_arena *arena,
                             const rap_view **out) {
@@ -211,17 +217,18 @@ static rap_status open_view(rap_entry_store *store, const rap_context *context,
     return RAP_OK;
 }
 
-static rap_status try_locate(void *store, const rap_context *context,
+static rap_status try_locate(const planner *self, const rap_context *context,
                              const rap_locate_request *request, rap_arena *arena,
                              rap_locate_reply *out) {
     int64_t began = rap_now();
     const rap_view *view;
     rap_plan plan;
     rap_states *states;
-    RAP_TRY(open_view(store, context, request, arena, &view));
+    RAP_TRY(open_view(self->store, context, request, arena, &view));
     RAP_TRY(rap_plan_start(view, context, request, arena, &plan));
     RAP_TRY(rap_states_new(&plan, &states));
     plan.has_states = states != NULL;
+    plan.windows = self->windows;
 
     rap_candidates candidates;
     size_t picked;
@@ -232,26 +239,28 @@ static rap_status try_locate(void *store, const rap_context *context,
     return RAP_OK;
 }
 
-static rap_status locate(void *store, const rap_context *context, const rap_locate_request *request,
+static rap_status locate(void *self, const rap_context *context, const rap_locate_request *request,
                          rap_arena *arena, rap_locate_reply *out) {
-    rap_status status = try_locate(store, context, request, arena, out);
+    rap_status status = try_locate(self, context, request, arena, out);
     if (rap_status_code(status) != RAP_ABORTED) return status;
     rap_status_free(status);
-    return try_locate(store, context, request, arena, out);
+    return try_locate(self, context, request, arena, out);
 }
 
-static rap_status find_version(void *store, const rap_context *context, const char *dataset,
+static rap_status find_version(void *self, const rap_context *context, const char *dataset,
                                uint64_t number, rap_arena *arena, const rap_version **out) {
     const rap_view *view;
-    RAP_TRY(rap_entry_store_view(store, context, dataset, number, arena, &view));
+    RAP_TRY(rap_entry_store_view(((planner *)self)->store, context, dataset, number, arena, &view));
     *out = view->version;
     return RAP_OK;
 }
 
-static rap_status list(void *store, const rap_context *context, rap_arena *arena, rap_names *out) {
-    return rap_entry_store_list(store, context, arena, out);
+static rap_status list(void *self, const rap_context *context, rap_arena *arena, rap_names *out) {
+    return rap_entry_store_list(((planner *)self)->store, context, arena, out);
 }
 
-rap_locate_interface rap_planner_interface(rap_entry_store *store) {
-    return (rap_locate_interface){list, find_version, locate, .shard_count = 1, .self = store};
+rap_locate_interface rap_planner_new(rap_entry_store *store, rap_arena *arena) {
+    planner *self = RAP_NEW(arena, planner, 1);
+    *self = (planner){store, rap_windows_new(arena)};
+    return (rap_locate_interface){list, find_version, locate, .shard_count = 1, .self = self};
 }

@@ -5,5 +5,5 @@
 #include "lib/index/locate.h"
 #include "shard/entry_store.h"
 
-/* The direct back end of the shard interface. It has no state but `store`. */
-rap_locate_interface rap_planner_interface(rap_entry_store *store);
+/* The direct back end of the shard interface. It lasts as long as `arena`. */
+rap_locate_interface rap_planner_new(rap_entry_store *store, rap_arena *arena);

@@ -1,7 +1,6 @@
 #include "shard/service.h"
 
 #include "lib/index/calls.h"
-#include "shard/planner.h"
 
 static rap_status check_place(const rap_shard *shard, const Rap__V1__ShardPlace *place) {
     if (!place) return rap_fail(RAP_INVALID_ARGUMENT, "the request names no shard");
@@ -87,7 +86,7 @@ static rap_status locate(void *service, rap_rpc_call *call, const void *message)
     RAP_TRY(find_version(shard, call, sent->dataset, sent->selection->version, &version));
     RAP_TRY(rap_selection_check(sent->selection, version));
     RAP_TRY(rap_locate_request_read(arena, sent, version, &request));
-    rap_locate_interface planner = rap_planner_interface(shard->store);
+    rap_locate_interface planner = shard->planner;
     RAP_TRY(planner.locate(planner.self, rap_rpc_call_context(call), &request, arena, &reply));
     return rap_rpc_call_send(call, rap_locate_reply_write(arena, &request, &reply));
 }

@@ -17,7 +17,7 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
     RAP_TRY(rap_tiers_open_fetcher(arguments, arena, &fetcher));
     RAP_TRY(rap_tiers_open_entry_store(arguments, (rap_share){0, 1}, arena, &store));
     rap_client *router =
-        rap_router_new(arena, rap_planner_interface(store), rap_fetcher_interface(fetcher));
+        rap_router_new(arena, rap_planner_new(store, arena), rap_fetcher_interface(fetcher));
     rap_rpc_server_add(rap_server_rpc(server), rap_lookup_methods, router);
     rap_rpc_server_add(rap_server_rpc(server), rap_flight_methods, router);
     RAP_TRY(rap_tiers_add_ingest(arguments, rap_server_rpc(server), arena));

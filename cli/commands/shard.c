@@ -13,6 +13,7 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
     rap_server *server;
     RAP_TRY(rap_server_open(arguments, "shard", arena, &server));
     RAP_TRY(rap_tiers_open_entry_store(arguments, place, arena, &shard->store));
+    shard->planner = rap_planner_new(shard->store, arena);
     rap_rpc_server_add(rap_server_rpc(server), rap_shard_methods, shard);
     return rap_server_run(server, is_ready, shard->store);
 }

@@ -1,6 +1,7 @@
 #include "shard/plan/collect.h"
 
 #include "shard/plan/judge.h"
+#include "shard/plan/window.h"
 
 /* Past either, the later half of the candidates is left for another call. */
 #define MAX_CANDIDATES 131072
@@ -72,30 +73,26 @@ static void place(collector *self, rap_candidate *entry) {
     entry->end = position_in(self, entry, end_class, end, descending ? first_step : UINT64_MAX);
 }
 
-static rap_status tighten(collector *self, rap_candidate *entry) {
-    bool descending = self->plan->request->descending;
-    uint64_t last = entry->head.first_row;
-    if (entry->head.row_count > 1) {
-        rap_row_runs rows;
-        RAP_TRY(rap_entry_expand(&entry->head, &self->scratch, &rows, NULL));
-        last = rows.items[rows.count - 1].first + rows.items[rows.count - 1].count - 1;
-    }
-    rap_position_set_step(descending ? entry->start.row : entry->end.row,
-                          rap_position_step(last, descending));
+static rap_status is_before_cursor(collector *self, rap_candidate *entry, bool *out) {
+    const rap_plan *plan = self->plan;
+    uint64_t step;
+    bool may_end_before = !plan->request->descending &&
+                          rap_position_same_but_step(entry->end, plan->first_row, &step) &&
+                          entry->head.first_row + entry->head.row_count <= step;
+    if (may_end_before) RAP_TRY(rap_plan_tighten(plan, entry, &self->scratch));
+    *out =
+        rap_position_compare(rap_plan_last_row(plan, entry, &self->scratch), plan->first_row) < 0;
     return RAP_OK;
 }
 
-static rap_status is_before_cursor(collector *self, rap_candidate *entry, bool *out) {
-    rap_position cursor = self->plan->first_row;
+/* The pieces of one file may differ in nothing but the step, and starts must be distinct. The true
+ * step takes a pass over the entry's rows, and matters only if they all tie in the order. */
+static rap_status set_descending_start(collector *self, rap_candidate *entry) {
     uint64_t step;
-    if (!self->plan->request->descending && rap_position_same_but_step(entry->end, cursor, &step)) {
-        RAP_TRY(tighten(self, entry));
+    if (rap_position_same_but_step(entry->start, entry->end, &step)) {
+        return rap_plan_tighten(self->plan, entry, &self->scratch);
     }
-    rap_position last = entry->end;
-    if (entry->late_rows) {
-        last = position_in(self, entry, RAP_ORDER_NULL, (rap_bytes){0}, UINT64_MAX);
-    }
-    *out = rap_position_compare(last, cursor) < 0;
+    rap_position_set_step(entry->start.row, entry->head.piece);
     return RAP_OK;
 }
 
@@ -206,9 +203,8 @@ static rap_status keep_if_in_reach(collector *self, rap_candidate *entry) {
         pass_over(self, entry);
         return RAP_OK;
     }
-    /* The pieces of one file may differ in nothing but the step, and starts must be distinct. */
     if (self->plan->request->descending && !is_past_ceiling(self, entry)) {
-        RAP_TRY(tighten(self, entry));
+        RAP_TRY(set_descending_start(self, entry));
     }
     if (is_past_ceiling(self, entry)) {
         rap_plan_note(self->plan, entry, RAP_OUTCOME_PRUNED_BY_LIMIT, 0);
@@ -259,6 +255,7 @@ static rap_status visit(void *state, const rap_found_entry *found, bool *stop) {
         rap_arena_reset(&self->scratch);
     }
 
+    self->out->walked_bytes += sizeof(rap_candidate) + found->entry.stored.size;
     rap_candidate entry = {.key = self->key,
                            .rank = found->rank,
                            .head = found->entry,
@@ -310,6 +307,7 @@ static rap_status walk(collector *self) {
 }
 
 rap_status rap_collect_candidates(rap_plan *plan, rap_candidates *out) {
+    if (rap_windows_find(plan->windows, plan, out)) return RAP_OK;
     *out = (rap_candidates){.is_complete = true, .saw_every_key = true};
     RAP_CLEANUP(free_collector) collector self = {.plan = plan, .out = out};
     self.bounds = RAP_NEW(plan->arena, rap_stored_bounds, plan->bounds_count);
@@ -321,6 +319,7 @@ rap_status rap_collect_candidates(rap_plan *plan, rap_candidates *out) {
     out->count = self.kept.count;
     rap_arena_defer(plan->arena, free, self.kept.items);
     self.kept.items = NULL;
+    RAP_TRY(rap_windows_offer(plan->windows, plan, &self.storage, out));
     rap_arena_adopt(plan->arena, &self.storage);
     return RAP_OK;
 }

@@ -15,6 +15,8 @@ typedef struct {
     bool saw_every_key;
     uint64_t passing_rows;
     uint64_t undecided_entries;
+
+    uint64_t walked_bytes; /* About the work that finding them took. */
 } rap_candidates;
 
 RAP_MUST_USE rap_status rap_collect_candidates(rap_plan *plan, rap_candidates *out);

@@ -70,6 +70,28 @@ rap_status rap_plan_start(const rap_view *view, const rap_context *context,
     return RAP_OK;
 }
 
+rap_status rap_plan_tighten(const rap_plan *plan, rap_candidate *candidate, rap_arena *scratch) {
+    bool descending = plan->request->descending;
+    uint64_t last = candidate->head.first_row;
+    if (candidate->head.row_count > 1) {
+        rap_row_runs rows;
+        RAP_TRY(rap_entry_expand(&candidate->head, scratch, &rows, NULL));
+        last = rows.items[rows.count - 1].first + rows.items[rows.count - 1].count - 1;
+    }
+    rap_position_set_step(descending ? candidate->start.row : candidate->end.row,
+                          rap_position_step(last, descending));
+    return RAP_OK;
+}
+
+rap_position rap_plan_last_row(const rap_plan *plan, const rap_candidate *candidate,
+                               rap_arena *arena) {
+    if (!candidate->late_rows) return candidate->end;
+    return (rap_position){candidate->end.key,
+                          rap_position_row(arena, plan->request->descending, RAP_ORDER_NULL,
+                                           (rap_bytes){0},
+                                           rap_plan_file(plan, candidate->rank)->path, UINT64_MAX)};
+}
+
 void rap_plan_estimate(const rap_plan *plan, rap_candidate *candidate) {
     bool straddles_cursor = rap_position_compare(candidate->start, plan->first_row) < 0;
     uint64_t rows = candidate->rows - RAP_MIN(candidate->rows, candidate->late_rows);

@@ -1,6 +1,7 @@
 /* What the steps of one call of locate share.
  *
  *   collect   walks the keys' entries, and keeps those that the heads cannot rule out
+ *   window    keeps those of a long key for its later pages
  *   refine    with a file's record, narrows an entry to the rows that may be wanted
  *   values    answers from the index where it can, and states does so for aggregates
  *   planner   refines as few candidates as fill the request, and makes the reply of them
@@ -9,6 +10,8 @@
 
 #include "lib/index/locate.h"
 #include "shard/entry_store.h"
+
+typedef struct rap_windows rap_windows;
 
 /* Where the index may know a condition's column. Each place is -1 if there is none. */
 typedef struct {
@@ -22,6 +25,7 @@ typedef struct {
     const rap_context *context;
     const rap_view *view;
     rap_arena *arena;
+    rap_windows *windows;
 
     const rap_path *key_paths;
     size_t key_path_count;
@@ -36,6 +40,7 @@ typedef struct {
 
     bool needs_apart; /* Whether an entry that stands apart can spare a read of the order column. */
     bool has_states;  /* Whether entries' stored aggregates can answer the request's. */
+    const struct rap_field_source *field_sources; /* For each field. Made on first use. */
 
     RAP_VECTOR(rap_locate_note) notes;
 } rap_plan;
@@ -63,6 +68,14 @@ typedef struct {
 static inline const rap_file *rap_plan_file(const rap_plan *plan, uint32_t rank) {
     return plan->view->snapshot.files[rank].file;
 }
+
+/* Makes exact the one step of `start` and `end` that an entry's head does not tell. */
+RAP_MUST_USE rap_status rap_plan_tighten(const rap_plan *plan, rap_candidate *candidate,
+                                         rap_arena *scratch);
+
+/* A position that none of its rows is after, the late ones included. */
+rap_position rap_plan_last_row(const rap_plan *plan, const rap_candidate *candidate,
+                               rap_arena *arena);
 
 /* Sets `expected` from the rest. */
 void rap_plan_estimate(const rap_plan *plan, rap_candidate *candidate);

@@ -35,43 +35,67 @@ static const rap_field *find_covered(const rap_plan *plan, const rap_field *fiel
     return rap_schema_within(field, match) ? match : NULL;
 }
 
+/* Where the index holds a field for every entry. If nowhere, a file may have it as a constant. */
+typedef struct rap_field_source {
+    int key_part;             /* Or -1. */
+    const rap_field *covered; /* Or NULL. */
+} field_source;
+
+static const field_source *find_sources(rap_plan *plan) {
+    if (plan->field_sources) return plan->field_sources;
+    const rap_field *fields = plan->request->fields;
+    field_source *sources = RAP_NEW_RAW(plan->arena, field_source, fields->child_count);
+    for (size_t i = 0; i < fields->child_count; i++) {
+        const rap_field *field = &fields->children[i];
+        sources[i] = (field_source){find_key_part(plan, field), find_covered(plan, field)};
+    }
+    return plan->field_sources = sources;
+}
+
 static bool has_constant(const rap_file *file, const rap_field *field) {
     return file->constants && !rap_field_is_nested(field) &&
            rap_field_match(file->constants->field, field, 0);
 }
 
-static bool index_has_fields(const rap_plan *plan, const rap_file *file, size_t count) {
-    const rap_field *fields = plan->request->fields;
-    for (const rap_field *field = fields->children; field < fields->children + count; field++) {
-        if (find_key_part(plan, field) < 0 && !has_constant(file, field) &&
-            !find_covered(plan, field)) {
+static bool index_has_fields(rap_plan *plan, const rap_file *file, size_t count) {
+    const field_source *sources = find_sources(plan);
+    for (size_t i = 0; i < count; i++) {
+        if (sources[i].key_part < 0 && !sources[i].covered &&
+            !has_constant(file, &plan->request->fields->children[i])) {
             return false;
         }
     }
     return true;
 }
 
-static rap_status make_column(rap_plan *plan, const rap_candidate *candidate,
-                              const rap_field *field, rap_column *out) {
+static rap_status make_covered_column(rap_plan *plan, const rap_candidate *candidate,
+                                      const rap_field *covered, const rap_field *field,
+                                      rap_column *out) {
     const rap_refinement *self = candidate->refinement;
-    int key_part = find_key_part(plan, field);
-    bool is_single = key_part >= 0;
-    rap_value value;
-    if (is_single) {
-        RAP_TRY(rap_plan_key_value(plan, candidate->key, (size_t)key_part, plan->arena, &value));
-    } else {
-        RAP_TRY(rap_plan_constant(&self->record->file, field, plan->arena, &is_single, &value));
-    }
-    if (is_single) {
-        *out = repeat_inside(plan->arena, field, value, candidate->rows);
-        return RAP_OK;
-    }
-    const rap_field *covered = find_covered(plan, field);
-    if (!covered) return rap_fail(RAP_DATA_LOSS, "a partition value has the wrong type");
     RAP_TRY(rap_refine_load_covered(plan, candidate));
     RAP_TRY(rap_column_cast(plan->arena, &self->covered.children[covered - plan->covered->children],
                             field, out));
     if (self->chosen) *out = rap_column_take(plan->arena, out, self->chosen, candidate->rows);
+    return RAP_OK;
+}
+
+static rap_status make_column(rap_plan *plan, const rap_candidate *candidate, size_t index,
+                              rap_column *out) {
+    const rap_field *field = &plan->request->fields->children[index];
+    field_source source = plan->field_sources[index];
+    rap_value value;
+    if (source.key_part >= 0) {
+        RAP_TRY(
+            rap_plan_key_value(plan, candidate->key, (size_t)source.key_part, plan->arena, &value));
+    } else if (source.covered) {
+        return make_covered_column(plan, candidate, source.covered, field, out);
+    } else {
+        bool found;
+        RAP_TRY(rap_plan_constant(&candidate->refinement->record->file, field, plan->arena, &found,
+                                  &value));
+        if (!found) return rap_fail(RAP_DATA_LOSS, "a partition value has the wrong type");
+    }
+    *out = repeat_inside(plan->arena, field, value, candidate->rows);
     return RAP_OK;
 }
 
@@ -105,7 +129,7 @@ rap_status rap_values_answer(rap_plan *plan, const rap_candidate *candidate, rap
 
     rap_column *columns = RAP_NEW(plan->arena, rap_column, count);
     for (size_t i = 0; i < known; i++) {
-        RAP_TRY(make_column(plan, candidate, &fields->children[i], &columns[i]));
+        RAP_TRY(make_column(plan, candidate, i, &columns[i]));
     }
     if (has_stand_in) {
         columns[known] =

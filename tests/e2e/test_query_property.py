@@ -46,6 +46,12 @@ def check_pages(servers, query, expected, rng):
         assert {page.total_rows for page in pages if page.HasField("total_rows")} <= {len(expected)}
 
 
+def check_stream(servers, query, expected):
+    for lookups in servers:
+        pages = lookups.Stream(query.stream_request(format=pb.FORMAT_JSON))
+        oracle.assert_rows([row for page in pages for row in rows_of(page)], expected)
+
+
 def check_aggregates(servers, lake, model, rng):
     query = lake.query(key_counts=(1, 3))
     asked = rng.choice([[], rng.sample(AGGREGATES, 2)])
@@ -70,6 +76,9 @@ def test_pages_and_aggregates_agree_with_duckdb(module_rap, servers, seed):
             check_pages(servers, query, model.answer(query), rng)
         for _ in range(5):
             check_aggregates(servers, lake, model, rng)
+            query = lake.query()
+            print(query)
+            check_stream(servers, query, model.answer(query))
         query = lake.query()
         print(query)
         oracle.assert_rows(module_rap.rows(*query.arguments()), model.answer(query))
@@ -80,6 +89,7 @@ def test_pages_and_aggregates_agree_with_duckdb(module_rap, servers, seed):
 def test_keys_with_many_entries_in_one_file_agree_with_duckdb(module_rap, servers, seed):
     rng = random.Random(f"large {seed}")
     lake = RandomLake(rng, module_rap.folder, f"large{seed}", file_count=2, file_rows=[11_000])
+    lake.cover = ["label"] if seed % 8 == 0 else lake.cover  # Long values make entries worth keeping.
     publish(module_rap, servers, lake)
     model = lake.model()
     for _ in range(6):
@@ -97,14 +107,8 @@ def test_cursors_stay_on_their_version_while_files_are_added(module_rap, servers
     for _ in range(3):
         version, model = publish(module_rap, servers, lake), lake.model()
         for query in (lake.query() for _ in range(5)):
-            walks.append(
-                (
-                    pages_of(rng.choice(servers), query, lambda: rng.randint(1, 40)),
-                    [],
-                    version,
-                    model.answer(query),
-                )
-            )
+            pages = pages_of(rng.choice(servers), query, lambda: rng.randint(1, 40))
+            walks.append((pages, [], version, model.answer(query)))
         for pages, seen, _, _ in walks:
             seen += itertools.islice(pages, 1)
         lake.add_file()

@@ -27,7 +27,7 @@ static rap_status load_records(const rap_snapshot *snapshot, const rap_context *
 
 static bool find_route(rap_bytes name, rap_arena *arena, rap_route *out) {
     const rap_fuzz_tiers *tiers = rap_fuzz_open_tiers();
-    rap_shard shard = {tiers->store, 0, 1};
+    rap_shard shard = {tiers->store, rap_planner_new(tiers->store, arena), 0, 1};
     rap_fetch_service fetch = {rap_fetcher_interface(tiers->fetcher), find_snapshot, load_records,
                                tiers->store};
     const struct {

@@ -245,9 +245,11 @@ class RandomLake:
 
     def __init__(self, rng, folder, name="lake", file_count=8, file_rows=(1, 30, 30, 200)):
         self.rng, self.name, self.folder = rng, name, Path(folder) / name
-        self.order_by = rng.choice([None, None, "ts", "ts", "ts", "score", "price", "label", "meta.size"])
+        self.order_by = rng.choice(
+            [None, None, None, "ts", "ts", "day", "score", "price", "label", "meta.size"]
+        )
         self.by = rng.sample(["track", "score", "label", "meta.kind", "day"], 2)
-        self.cover = rng.sample(STORED[1:], rng.choice([0, 0, 1, 3]))
+        self.cover = rng.sample(list(DOMAINS)[1:], rng.choice([0, 0, 1, 3]))
         self.aggregates = rng.sample(AGGREGATES, rng.choice([0, 3, len(AGGREGATES)]))
         self._file_rows = file_rows
         self._files_follow = rng.random() < 0.5
