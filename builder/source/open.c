@@ -47,6 +47,37 @@ static rap_status apply_name_mapping(const rap_listing *listing, rap_parquet_sch
     return rap_parquet_schema_build(elements, count, options, arena, schema);
 }
 
+/* Copies `*elements` the first time that it marks one. */
+static void mark_variants(const rap_parquet_schema *schema, const rap_parquet_shape *shape,
+                          const rap_field *wanted, rap_arena *arena,
+                          rap_parquet_element **elements) {
+    const rap_field *own = shape->field;
+    if (wanted->kind == RAP_KIND_VARIANT && own->kind == RAP_KIND_STRUCT) {
+        if (!*elements)
+            *elements = rap_arena_duplicate(arena, schema->elements,
+                                            schema->element_count * sizeof **elements);
+        (*elements)[shape->element].logical_type = RAP_PARQUET_VARIANT_LOGICAL_TYPE;
+    }
+    if (own->kind != wanted->kind || own->kind == RAP_KIND_VARIANT) return;
+    for (size_t i = 0; i < wanted->child_count; i++) {
+        const rap_field *child = &wanted->children[i];
+        if (!rap_field_is_nested(child)) continue;
+        const rap_field *match =
+            own->kind == RAP_KIND_STRUCT ? rap_field_match(own, child, i) : own->children;
+        if (match)
+            mark_variants(schema, &shape->children[match - own->children], child, arena, elements);
+    }
+}
+
+/* Spark 4.0 stores a Variant as a bare struct, so only the table can say that it is one. */
+static rap_status apply_variants(const rap_listing *listing, rap_parquet_schema_options options,
+                                 rap_arena *arena, rap_parquet_schema *schema) {
+    rap_parquet_element *elements = NULL;
+    if (listing->schema) mark_variants(schema, schema->shape, listing->schema, arena, &elements);
+    if (!elements) return RAP_OK;
+    return rap_parquet_schema_build(elements, schema->element_count, options, arena, schema);
+}
+
 static bool maps_more(const rap_field *stored, const rap_field *mapping) {
     for (size_t i = 0; i < stored->child_count; i++) {
         const rap_field *child = &stored->children[i];
@@ -134,8 +165,9 @@ rap_status rap_listing_open_file(const rap_listing *listing, const rap_context *
         return rap_status_with_hint(status, "if it is not data, pass --exclude '%s'",
                                     file->object.path);
     RAP_TRY(status);
-    RAP_TRY(rap_status_prefix(apply_name_mapping(listing, options, arena, &out->parquet.schema),
-                              "%s", source->name));
+    status = apply_name_mapping(listing, options, arena, &out->parquet.schema);
+    if (!status) status = apply_variants(listing, options, arena, &out->parquet.schema);
+    RAP_TRY(rap_status_prefix(status, "%s", source->name));
     const rap_field *own = out->parquet.schema.root;
     out->constants = rap_listing_unshadowed_constants(arena, own, file->constants);
     out->schema =
