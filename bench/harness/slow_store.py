@@ -132,7 +132,5 @@ class SlowStore:
                 f"<LastModified>{datetime.fromtimestamp(modified, UTC):%FT%TZ}</LastModified></Contents>"
             )
         head = "<IsTruncated>false</IsTruncated>" + "<EncodingType>url</EncodingType>" * is_encoded
-        return (
-            200,
-            f"<ListBucketResult>{head}{''.join(map(entries.__getitem__, sorted(entries)))}</ListBucketResult>",
-        )
+        body = "".join(entries[name] for name in sorted(entries))
+        return 200, f"<ListBucketResult>{head}{body}</ListBucketResult>"

@@ -213,6 +213,26 @@ def test_a_table_in_the_store_is_read_through_its_log(lake, tmp_path, name, step
     assert all("_delta_log" in read.target for read in lake.proxy.take_reads())
 
 
+@only_s3
+@pytest.mark.parametrize(
+    ("name", "poll", "bulk"), [("delta_by_id", "_last_", "_sidecars"), ("iceberg_v3", ".json", ".avro")]
+)
+def test_a_watch_reads_checkpoints_and_manifests_only_after_a_commit(lake, tmp_path, name, poll, bulk):
+    spark_table(name, tmp_path / "table", 2)
+    lake.store.upload(tmp_path / "table", lake.prefix)
+    lake.index()
+    command = [RAP, "index", "t", "--watch", "10ms"]
+    with subprocess.Popen(command, env=lake.rap.env, stderr=subprocess.PIPE) as watch:
+        try:
+            assert b"up to date" in watch.stderr.readline()
+            assert any(bulk in request.path for request in lake.proxy.requests)
+            lake.proxy.requests.clear()
+            wait_until(lambda: sum(poll in request.path for request in lake.proxy.requests) >= 3)
+        finally:
+            watch.terminate()
+    assert not any(bulk in request.path for request in lake.proxy.requests)
+
+
 def is_commit(request):
     return request.headers["If-None-Match"] or "ifGenerationMatch=0" in request.target
 
@@ -435,10 +455,11 @@ def test_connections_to_a_host_are_bounded_and_kept_alive(lake):
     lake.add(*(f"{i}.parquet" for i in range(12)))
     lake.index()
     lake.rap.env["RAP_STORE_CONNECTIONS"] = "3"
-    lake.check()
-    assert (
-        len({read.handler.client_address for read in lake.proxy.take_reads()}) <= 3 + 4
-    )  # Hedges close one.
+    server = lake.rap.serve("--cache", "0", "--metrics-listen", "127.0.0.1:0")
+    assert get(server) == get(server) == lake.expected()
+    connections = {read.handler.client_address for read in lake.proxy.take_reads()}
+    # The loser of a hedge is closed.
+    assert len(connections) <= 3 + server.metric("rap_store_hedges_total")
 
 
 # ---- The disk cache ----

@@ -211,6 +211,39 @@ def test_iceberg_identity_partitions_give_the_columns_that_files_lack(rap, tmp_p
     assert_same_rows(rap.rows("range", "t"), rows)
 
 
+def test_a_variant_that_its_file_stores_as_a_bare_struct_is_a_variant(rap, tmp_path):
+    seven = {"value": b"\x0c\x07", "metadata": b"\x01\x00\x00"}
+    write_deltalake(tmp_path / "table", pa.table({"id": [1], "doc": [seven], "docs": [[seven, None]]}))
+    types = {"id": "long", "doc": "variant", "docs": {"type": "array", "elementType": "variant"}}
+    schema = {"type": "struct", "fields": [{"name": name, "type": kind} for name, kind in types.items()]}
+    features = protocol(3, readerFeatures=["variantType"])
+    commit_delta(tmp_path / "table", features, {"metaData": {"schemaString": json.dumps(schema)}})
+    index(rap, "table")
+    assert rap.rows("get", "t", 1) == [{"id": 1, "doc": 7, "docs": [7, None]}]
+
+
+def test_filters_order_and_aggregates_see_defaults_renames_and_deletes(rap, tmp_path):
+    scan = spark_table("iceberg_v3", tmp_path / "defaults", 9)
+    index(rap, "defaults", "--order-by", "seats", "--aggregate", "sum(seats)", "--by", "tier")
+    basic = scan.filter(pc.field("tier") == "basic")
+    assert_same_rows(rap.rows("range", "t", "--where", "tier = basic"), basic)
+    assert_same_rows(rap.rows("get", "t", "--by", "tier", "basic"), basic)
+    assert_same_rows(rap.rows("range", "t", "--where", "tier IS NULL"), scan.filter(scan["tier"].is_null()))
+    sums = scan.group_by("id").aggregate([("seats", "sum")]).rename_columns(["id", "sum(seats)"])
+    assert_same_rows(rap.rows("aggregate", "t", *sums["id"].to_pylist()), sums)
+
+    for name, step in [("iceberg_v2", 13), ("delta_by_name", 10)]:
+        scan = spark_table(name, tmp_path / name, step)
+        rap("index", name, name, "--key", "id")
+        for where, wanted in [
+            ("rating > 50", pc.field("rating") > 50),
+            ("price <= 1.5", pc.field("price") <= decimal.Decimal("1.5")),
+            ("score >= 2025-06-01T10:30:00Z", pc.minute(pc.field("score")) >= 30),
+            ("plan = free", pc.field("plan") == "free"),
+        ]:
+            assert_same_rows(rap.rows("range", name, "--where", where), scan.filter(wanted))
+
+
 def edit_metadata(table, change):
     path = max((folder_of(table) / "metadata").glob("*.json"))
     metadata = json.loads(path.read_text())
@@ -345,6 +378,20 @@ def test_a_vacuumed_file_is_an_error_until_a_watch_heals_the_dataset(rap, delta)
             assert sorted(row["plan"] for row in rap.rows(*get)) == ["duo", "free"]
             DeltaTable(delta).delete("plan = 'duo'")
             wait_until(lambda: rap.rows(*get) == [{"id": 5, "plan": "free"}])
+        finally:
+            watch.terminate()
+
+
+def test_a_watch_notices_a_table_that_is_written_again_with_the_same_version(rap, delta):
+    index(rap, delta)
+    with subprocess.Popen(
+        [RAP, "index", "t", "--watch", "50ms"], env=rap.env, stderr=subprocess.PIPE
+    ) as watch:
+        try:
+            assert b"up to date" in watch.stderr.readline()
+            shutil.rmtree(delta)
+            write_deltalake(delta, plans([77]))
+            wait_until(lambda: b"77" in rap.run("range", "t").stdout)
         finally:
             watch.terminate()
 
@@ -535,3 +582,13 @@ def test_a_log_file_past_the_size_limit_is_refused(rap, delta):
     with commit_delta(delta).open("r+b") as commit:
         commit.truncate(2**30 + 1)
     assert "1.0 GB" in refusal(rap, delta)
+
+
+def test_equality_deletes_past_the_limit_are_refused(rap, tmp_path):
+    spark_table("iceberg_equality", tmp_path / "table", 1)
+    (path,) = (p for p in (tmp_path / "table").rglob("*.parquet") if pq.read_schema(p).names == ["id"])
+    rows = pa.table([pa.nulls(10_000_001, pa.int32())], schema=pq.read_schema(path))
+    with pq.ParquetWriter(path, rows.schema) as writer:
+        for _ in range(10):
+            writer.write_table(rows)
+    assert "limit of 100000000 equality deletes" in refusal(rap, "table")

@@ -2,11 +2,13 @@
 #include "builder/table/delta/replay.h"
 #include "builder/table/delta/segment.h"
 #include "builder/table/files.h"
+#include "builder/table/recent.h"
 #include "builder/table/table.h"
 #include "lib/base/pool.h"
 
 #include <glib.h>
 #include <inttypes.h>
+#include <xxhash.h>
 
 /* Commits are fetched together up to this many bytes, and then applied in order. */
 #define WINDOW_SIZE ((uint64_t)32 << 20)
@@ -74,6 +76,21 @@ static rap_status apply_segment(const rap_context *context, const rap_delta_segm
     return RAP_OK;
 }
 
+/* Identities count, because a table that is deleted and written again repeats its versions. */
+static uint64_t stamp_of(const rap_delta_segment *segment) {
+    const rap_object_list *lists[] = {&segment->checkpoint, &segment->commits};
+    RAP_BUFFER(text);
+    for (size_t i = 0; i < RAP_COUNT(lists); i++) {
+        for (size_t j = 0; j < lists[i]->count; j++) {
+            const rap_object *file = &lists[i]->items[j];
+            rap_buffer_put_sized(&text, rap_bytes_of_text(file->url));
+            rap_buffer_put_sized(&text, rap_bytes_of_text(file->identity));
+            rap_buffer_put_varint(&text, file->size);
+        }
+    }
+    return XXH3_64bits(text.data, text.size);
+}
+
 rap_status rap_delta_open(const rap_context *context, const char *folder, rap_arena *arena,
                           rap_listing *out) {
     RAP_ARENA(scratch);
@@ -82,9 +99,14 @@ rap_status rap_delta_open(const rap_context *context, const char *folder, rap_ar
                                                      rap_url_join(&scratch, folder, "_delta_log"),
                                                      &scratch, &segment),
                               "%s", folder));
+    uint64_t stamp = stamp_of(&segment);
+    if (rap_table_recall(stamp, arena, out)) return RAP_OK;
+
+    rap_arena *shared = rap_table_shared_arena(arena);
     rap_delta_replay *replay = rap_delta_replay_new(&scratch, folder);
     RAP_TRY(apply_segment(context, &segment, replay));
-    RAP_TRY(rap_status_prefix(rap_delta_replay_finish(replay, arena, out), "%s", folder));
-    out->snapshot = rap_arena_format(arena, "Delta version %" PRId64, segment.version);
+    RAP_TRY(rap_status_prefix(rap_delta_replay_finish(replay, shared, out), "%s", folder));
+    out->snapshot = rap_arena_format(shared, "Delta version %" PRId64, segment.version);
+    rap_table_remember(stamp, shared, out);
     return RAP_OK;
 }

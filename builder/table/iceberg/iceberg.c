@@ -2,6 +2,7 @@
  */
 #include "builder/table/files.h"
 #include "builder/table/iceberg/deletes.h"
+#include "builder/table/recent.h"
 #include "builder/table/table.h"
 #include "lib/base/pool.h"
 
@@ -97,19 +98,24 @@ static rap_status list_files(snapshot *self, rap_arena *arena, rap_listing *out)
 
 rap_status rap_iceberg_open(const rap_context *context, const char *source, rap_arena *arena,
                             rap_listing *out) {
-    rap_iceberg_table *table = RAP_NEW(arena, rap_iceberg_table, 1);
-    RAP_TRY(rap_iceberg_locate(context, source, arena, table));
+    rap_arena *shared = rap_table_shared_arena(arena);
+    rap_iceberg_table *table = RAP_NEW(shared, rap_iceberg_table, 1);
+    RAP_TRY(rap_iceberg_locate(context, source, shared, table));
+    if (rap_table_recall(table->stamp, arena, out)) return RAP_OK;
+
     const rap_iceberg_metadata *metadata = &table->metadata;
     *out = (rap_listing){.kind = RAP_LISTING_ICEBERG,
                          .source = table->source,
                          .root = table->root,
                          .snapshot = metadata->has_snapshot
-                                         ? rap_arena_format(arena, "Iceberg snapshot %" PRId64,
+                                         ? rap_arena_format(shared, "Iceberg snapshot %" PRId64,
                                                             metadata->snapshot_id)
                                          : "Iceberg table with no snapshot",
                          .schema = metadata->schemas.items[0],
                          .name_mapping = metadata->name_mapping,
                          .deleted_rows = rap_iceberg_deletes_read,
-                         .state = rap_iceberg_deletes_new(arena, table)};
-    return list_files(&(snapshot){.context = context, .table = table}, arena, out);
+                         .state = rap_iceberg_deletes_new(shared, table)};
+    RAP_TRY(list_files(&(snapshot){.context = context, .table = table}, shared, out));
+    rap_table_remember(table->stamp, shared, out);
+    return RAP_OK;
 }

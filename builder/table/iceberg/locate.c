@@ -5,6 +5,7 @@
 #include "lib/store/iceberg_catalog.h"
 
 #include <glib.h>
+#include <xxhash.h>
 
 #define HINT_LIMIT 4096
 
@@ -159,6 +160,9 @@ rap_status rap_iceberg_locate(const rap_context *context, const char *source, ra
     }
     const char *name = rap_url_display(&scratch, out->source);
     RAP_TRY(rap_status_prefix(rap_iceberg_metadata_parse(json, arena, &out->metadata), "%s", name));
+    rap_bytes text = rap_document_bytes(json);
+    out->stamp =
+        XXH3_64bits_withSeed(text.data, text.size, XXH3_64bits(out->source, strlen(out->source)));
 
     if (!is_in_catalog)
         out->root = is_file ? folder_around(out->source, &out->metadata, arena) : out->source;

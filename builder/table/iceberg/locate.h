@@ -10,6 +10,7 @@ typedef struct {
     const char *root;   /* The table's folder: where it is, which may not be where it was made. */
     const char *parsed_location; /* The metadata's location as a URL, or NULL. */
     rap_iceberg_metadata metadata;
+    uint64_t stamp; /* A hash of the source and the metadata. */
 } rap_iceberg_table;
 
 RAP_MUST_USE rap_status rap_iceberg_locate(const rap_context *context, const char *source,

@@ -1,0 +1,46 @@
+#include "builder/table/recent.h"
+
+#include <glib.h>
+#include <pthread.h>
+
+static struct {
+    pthread_mutex_t lock;
+    uint64_t stamp;
+    rap_arena *shared; /* Counts its references. NULL until a table is opened. */
+    rap_listing listing;
+} recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void clear(void *shared) {
+    rap_arena_free(shared);
+}
+
+static void release(void *shared) {
+    g_atomic_rc_box_release_full(shared, clear);
+}
+
+bool rap_table_recall(uint64_t stamp, rap_arena *arena, rap_listing *out) {
+    pthread_mutex_lock(&recent.lock);
+    bool is_found = recent.shared && recent.stamp == stamp;
+    if (is_found) {
+        rap_arena_defer(arena, release, g_atomic_rc_box_acquire(recent.shared));
+        *out = recent.listing;
+    }
+    pthread_mutex_unlock(&recent.lock);
+    return is_found;
+}
+
+rap_arena *rap_table_shared_arena(rap_arena *arena) {
+    rap_arena *shared = g_atomic_rc_box_new0(rap_arena);
+    rap_arena_defer(arena, release, shared);
+    return shared;
+}
+
+void rap_table_remember(uint64_t stamp, rap_arena *shared, const rap_listing *listing) {
+    pthread_mutex_lock(&recent.lock);
+    rap_arena *forgotten = recent.shared;
+    recent.stamp = stamp;
+    recent.shared = g_atomic_rc_box_acquire(shared);
+    recent.listing = *listing;
+    pthread_mutex_unlock(&recent.lock);
+    if (forgotten) release(forgotten);
+}
