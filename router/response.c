@@ -104,19 +104,25 @@ static size_t scale_to_fit(size_t count, size_t size) {
     return RAP_MAX((size_t)((double)count * 0.95 * RAP_RESPONSE_MAX_BYTES / (double)size), 1);
 }
 
-/* A first guess, which spares encoding a long page in full only to find that it is too long. Values
- * in memory seldom take more than they do on the wire. */
-static size_t guess_row_count(const rap_column *rows, size_t first) {
-    enum { FEW_ROWS = 1000 };
-    size_t count = rows->length - first;
-    if (count <= FEW_ROWS) return count;
-    size_t size = rap_column_size(rows, first, count) / 2;
-    return size > RAP_RESPONSE_MAX_BYTES ? scale_to_fit(count, size) : count;
+/* A first guess from a sample, which spares encoding a long page in full only to find that it is
+ * too long. */
+static rap_status guess_row_count(rap_response_style style, rap_lookup *lookup, const rap_page *page,
+                                  size_t first, rap_buffer *scratch, size_t *count) {
+    enum { FEW_ROWS = 1000, SAMPLED_ROWS = 200 };
+    *count = page->rows.length - first;
+    if (*count <= FEW_ROWS) return RAP_OK;
+    scratch->size = 0;
+    RAP_TRY(put_response(style, lookup, page, first, SAMPLED_ROWS, scratch));
+    double growth = (double)scratch->size / (double)rap_column_size(&page->rows, first, SAMPLED_ROWS);
+    size_t size = (size_t)(growth * (double)rap_column_size(&page->rows, first, *count));
+    if (size > RAP_RESPONSE_MAX_BYTES) *count = scale_to_fit(*count, size);
+    return RAP_OK;
 }
 
 rap_status rap_response_write(rap_response_style style, rap_lookup *lookup, const rap_page *page,
                               size_t first, rap_buffer *out, size_t *row_count) {
-    size_t count = guess_row_count(&page->rows, first);
+    size_t count;
+    RAP_TRY(guess_row_count(style, lookup, page, first, out, &count));
     for (;;) {
         out->size = 0;
         RAP_TRY(put_response(style, lookup, page, first, count, out));

@@ -227,6 +227,13 @@ def test_the_command_line_runs_it_over_keys_ranges_and_filters(module_rap, rows)
     assert "takes no limit" in module_rap.fails("get", "plays", "ann", "--limit", "5", "--sql", sql)
 
 
+def test_a_table_wider_than_sqlites_needs_its_columns_named(rap):
+    plays.index_table(rap, "wide", pa.table({"k": [1], **{f"c{i}": [i] for i in range(2000)}}))
+    query = ["get", "wide", "1", "--sql", "SELECT c1999 FROM wide"]
+    assert "2001 columns" in rap.fails(*query)
+    assert rap.rows(*query, "--columns", "c1999") == [{"c1999": 1999}]
+
+
 def test_a_result_past_one_response_is_an_error_and_streams_whole(module_rap, stub, rows):
     sql = "SELECT ts, track_uri, tags, device FROM plays"
     assert "does not fit" in refusal(stub, sql, "heavy")
@@ -299,7 +306,7 @@ def test_anything_but_one_select_is_refused(module_rap, stub, sql):
         ("SELECT device.os FROM plays", "device ->> '$.os'"),
         ("SELECT CAST(ts AS date) FROM plays", "write date(x)"),
         ("SELECT 1 FROM play", 'the table is "plays"'),
-        ("SELECT ms FROM plays WHERE ms > > 1", "the fault is at `> 1`"),
+        ("SELECT ms FROM plays WHERE ts > > '2025-06-01'", "the fault is at `> '2025-06-01'`"),
         ("SELECT 1" + " " * 100_000, "the limit is 100000"),
         ("SELECT length(zeroblob(17 << 20) || 'x')", "limit of 16"),
         (f"SELECT 'a' LIKE '{'%a' * 129}'", "over 256 bytes"),
