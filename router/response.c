@@ -106,14 +106,16 @@ static size_t scale_to_fit(size_t count, size_t size) {
 
 /* A first guess from a sample, which spares encoding a long page in full only to find that it is
  * too long. */
-static rap_status guess_row_count(rap_response_style style, rap_lookup *lookup, const rap_page *page,
-                                  size_t first, rap_buffer *scratch, size_t *count) {
+static rap_status guess_row_count(rap_response_style style, rap_lookup *lookup,
+                                  const rap_page *page, size_t first, rap_buffer *scratch,
+                                  size_t *count) {
     enum { FEW_ROWS = 1000, SAMPLED_ROWS = 200 };
     *count = page->rows.length - first;
     if (*count <= FEW_ROWS) return RAP_OK;
     scratch->size = 0;
     RAP_TRY(put_response(style, lookup, page, first, SAMPLED_ROWS, scratch));
-    double growth = (double)scratch->size / (double)rap_column_size(&page->rows, first, SAMPLED_ROWS);
+    double growth =
+        (double)scratch->size / (double)rap_column_size(&page->rows, first, SAMPLED_ROWS);
     size_t size = (size_t)(growth * (double)rap_column_size(&page->rows, first, *count));
     if (size > RAP_RESPONSE_MAX_BYTES) *count = scale_to_fit(*count, size);
     return RAP_OK;

@@ -72,7 +72,9 @@ rap_status rap_mcp_list_datasets(rap_mcp_call *call, rap_buffer *out) {
     }
     put_listing(call, "datasets", &array, out);
     if (!array.count && !call->request.offset)
-        put_text_member(out, "note", "There are none. Whoever set up `rap mcp` should check its --catalog, --server and --dataset.");
+        put_text_member(out, "note",
+                        "There are none. Whoever set up `rap mcp` should check its --catalog, "
+                        "--server and --dataset.");
     rap_buffer_put_u8(out, '}');
     return RAP_OK;
 }

@@ -168,7 +168,8 @@ static rap_status with_sql_hint(rap_sql_session *session, rap_status status, con
     if (!text || offset < 0 || (size_t)offset >= strlen(text)) return status;
     g_autoptr(GString) rest = g_string_new(text + offset);
     g_string_replace(rest, RAP_SQL_LITERAL_MARK, "", 0);
-    return rap_status_with_hint(status, "the dialect is SQLite's, and the fault is at `%.60s`", rest->str);
+    return rap_status_with_hint(status, "the dialect is SQLite's, and the fault is at `%.60s`",
+                                rest->str);
 }
 
 rap_status rap_sql_check(rap_sql_session *session, int code, const char *text) {
