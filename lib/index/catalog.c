@@ -55,6 +55,21 @@ rap_status rap_catalog_list_folders(const rap_catalog *catalog, const rap_contex
     return RAP_OK;
 }
 
+/* A first build that was killed can leave an id with no version. One with a damaged id counts. */
+static rap_status holds_dataset(const rap_dataset_folder *folder, bool *out) {
+    rap_uuid uuid;
+    uint64_t number;
+    rap_status status = rap_dataset_folder_read_id(folder, out, &uuid);
+    if (rap_status_code(status) == RAP_DATA_LOSS) {
+        rap_status_free(status);
+        return RAP_OK;
+    }
+    if (status || !*out) return status;
+    RAP_TRY(rap_dataset_folder_hinted_number(folder, uuid, &number));
+    *out = number > 0;
+    return RAP_OK;
+}
+
 rap_status rap_catalog_list(const rap_catalog *catalog, const rap_context *context,
                             rap_arena *arena, rap_names *out) {
     rap_names folders;
@@ -63,12 +78,9 @@ rap_status rap_catalog_list(const rap_catalog *catalog, const rap_context *conte
     *out = (rap_names){names, 0};
     for (size_t i = 0; i < folders.count; i++) {
         rap_dataset_folder folder = {catalog, context, folders.items[i]};
-        rap_object id;
-        rap_status status = rap_store_stat(
-            context, rap_dataset_folder_url(&folder, arena, RAP_CATALOG_ID), arena, &id);
-        if (!status) names[out->count++] = folder.name;
-        if (rap_status_code(status) != RAP_NOT_FOUND) RAP_TRY(status);
-        rap_status_free(status);
+        bool is_there;
+        RAP_TRY(holds_dataset(&folder, &is_there));
+        if (is_there) names[out->count++] = folder.name;
     }
     return RAP_OK;
 }

@@ -39,6 +39,32 @@ static rap_status hash_ids(rap_snapshot *snapshot, rap_arena *arena) {
     return RAP_OK;
 }
 
+/* Merges a table's live files into those that are there, from the back so that it needs no room of
+ * its own. Each finds its place by bisection, since the tables after the first are mostly small. */
+static void merge_table(const rap_version *version, const rap_file_table *table,
+                        rap_snapshot_file *files, size_t *count) {
+    size_t gap = 0, rest = *count;
+    for (size_t i = 0; i < table->count; i++)
+        gap += !rap_version_is_removed(version, table->files[i].id);
+    *count += gap;
+    for (size_t ordinal = table->count; gap > 0;) {
+        rap_snapshot_file file = {&table->files[--ordinal], table, 0};
+        if (rap_version_is_removed(version, file.file->id)) continue;
+        file.ordinal = (uint32_t)ordinal;
+        size_t low = 0;
+        for (size_t high = rest; low < high;) {
+            size_t middle = low + (high - low) / 2;
+            if (compare_paths(&files[middle], &file) <= 0)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        memmove(files + low + gap, files + low, (rest - low) * sizeof *files);
+        files[low + --gap] = file;
+        rest = low;
+    }
+}
+
 rap_status rap_snapshot_of_tables(const rap_version *version, const rap_file_table *const *tables,
                                   rap_arena *arena, rap_snapshot *out) {
     size_t count = 0;
@@ -46,12 +72,7 @@ rap_status rap_snapshot_of_tables(const rap_version *version, const rap_file_tab
     rap_snapshot_file *files = RAP_NEW_RAW(arena, rap_snapshot_file, count);
     *out = (rap_snapshot){.version = version, .tables = tables, .files = files};
     for (size_t i = 0; i < version->file_tables.count; i++)
-        for (uint32_t ordinal = 0; ordinal < tables[i]->count; ordinal++)
-            if (!rap_version_is_removed(version, tables[i]->files[ordinal].id))
-                files[out->file_count++] =
-                    (rap_snapshot_file){&tables[i]->files[ordinal], tables[i], ordinal};
-    if (version->file_tables.count > 1)
-        rap_sort(files, out->file_count, sizeof *files, compare_paths);
+        merge_table(version, tables[i], files, &out->file_count);
     return hash_ids(out, arena);
 }
 

@@ -99,6 +99,7 @@ rap_status rap_database_claim(const char *folder, rap_arena *arena, rap_database
     if (!rap_url_is_local(folder))
         return rap_fail(RAP_INVALID_ARGUMENT, "%s is not a local folder",
                         rap_url_display(arena, folder));
+    folder = rap_url_join(arena, folder, "rap-shard");
     rap_database *database = *out = RAP_NEW(arena, rap_database, 1);
     *database = (rap_database){folder, new_options(), rocksdb_readoptions_create(), NULL, -1};
     rap_arena_defer(arena, free_database, database);

@@ -1,9 +1,11 @@
 /* A server's private RocksDB. It is only ever filled by ingesting whole files, each run of which
  * has a range of keys to itself, so it never compacts and a key is looked for in one file.
  *
- *     FOLDER/lock         held by the one process that uses the folder
- *     FOLDER/rocksdb/     the database
- *     FOLDER/incoming/    files that are being written
+ *     FOLDER/rap-shard/lock         held by the one process that uses the folder
+ *     FOLDER/rap-shard/rocksdb/     the database
+ *     FOLDER/rap-shard/incoming/    files that are being written
+ *
+ * The folder is the user's and may hold other things, so nothing outside rap-shard/ is touched.
  */
 #pragma once
 

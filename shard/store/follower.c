@@ -100,7 +100,6 @@ static rap_status take_up(rap_follower *self, const rap_version *version, rap_op
     rap_open_view *view;
     rap_open_part_list parts = {0};
     RAP_TRY(rap_open_view_new(self->home, &self->context, version, arena, &view));
-    if (current && !rap_uuid_equal(current->view.version->uuid, version->uuid)) current = NULL;
     if (self->home->copies) {
         rap_status status = rap_open_view_list_parts(view, &self->context, arena, &parts);
         if (!status) status = copy_small_parts(self, parts);
@@ -131,10 +130,11 @@ static rap_status refresh(rap_follower *self, const char *name) {
     const rap_version *known = current ? current->view.version : NULL, *latest;
     RAP_TRY(known ? rap_catalog_refresh(catalog, &self->context, known, &arena, &latest)
                   : rap_catalog_find(catalog, &self->context, name, &arena, &latest));
-    if (!latest) {
-        if (current) rap_shelf_remove(self->shelf, name);
-        return RAP_OK;
+    if (known && (!latest || !rap_uuid_equal(known->uuid, latest->uuid))) {
+        rap_shelf_remove(self->shelf, name);
+        current = NULL;
     }
+    if (!latest) return RAP_OK;
     if (latest == known) return complete(self, current, &arena);
     rap_status status = rap_view_explain_failure(self->home, &self->context, latest,
                                                  take_up(self, latest, current, &arena));

@@ -97,7 +97,9 @@ void rap_shelf_publish(rap_shelf *shelf, rap_open_view *view) {
     RAP_ARENA(leaving);
     pthread_mutex_lock(&shelf->lock);
     shelved_dataset *dataset = g_hash_table_lookup(shelf->datasets, version_of(view)->name);
-    if (is_of(dataset, view)) {
+    if (!is_of(dataset, view)) {
+        add_dataset(shelf, view);
+    } else if (version_of(view)->number >= version_of(dataset->current)->number) {
         other_view *same = find_other(dataset, version_of(view)->number);
         if (same) clear(same, &leaving);
         other_view old = {dataset->current, 0};
@@ -105,8 +107,6 @@ void rap_shelf_publish(rap_shelf *shelf, rap_open_view *view) {
         if (version_of(old.view)->number != version_of(view)->number)
             keep_other(dataset, old.view, &leaving);
         clear(&old, &leaving);
-    } else {
-        add_dataset(shelf, view);
     }
     pthread_mutex_unlock(&shelf->lock);
 }

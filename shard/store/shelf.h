@@ -13,7 +13,7 @@ void rap_shelf_free(rap_shelf *shelf);
 rap_open_view *rap_shelf_find(rap_shelf *shelf, const char *name, uint64_t number,
                               rap_arena *holder);
 
-/* Makes a view its dataset's current one. */
+/* Makes a view its dataset's current one, unless that is a later version. */
 void rap_shelf_publish(rap_shelf *shelf, rap_open_view *view);
 
 /* The same if the dataset has none. Otherwise it is kept while it is in use. */

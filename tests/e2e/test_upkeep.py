@@ -97,12 +97,8 @@ def test_status_shows_options_totals_and_versions(rap):
     write_day(rap, 4)
     (rap.folder / "lake" / "001.parquet").unlink()
     report = status(rap, "--compare")
-    assert [report[name] for name in ("version", "new_files", "changed_files", "removed_files")] == [
-        2,
-        2,
-        1,
-        1,
-    ]
+    assert (report["new_files"], report["changed_files"], report["removed_files"]) == (2, 1, 1)
+    assert report["version"] == 2
 
 
 def test_status_lists_every_dataset_even_beside_a_damaged_one(rap):

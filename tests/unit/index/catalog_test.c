@@ -58,6 +58,15 @@ Test(catalog, each_version_keeps_its_own_files) {
     cr_assert(third->number == 3 && third->row_count == 2005 && third->byte_count == 20);
 }
 
+Test(catalog, files_of_several_tables_come_in_path_order) {
+    sample_add(4, 3);
+    sample_remove(5);
+    sample_add(8, 2);
+    sample_add(1, 2);
+    sample_add(7, 1);
+    cr_assert_str_eq(files_of(sample_add(3, 1)), "1 2 3 4 6 7 8 9");
+}
+
 Test(catalog, loser_of_a_race_is_told_and_may_reuse_its_parts) {
     sample_add(1, 1);
     rap_change slow = sample_change(2, 1);
@@ -129,6 +138,16 @@ Test(catalog, hint_that_is_stale_or_wrong_is_looked_past) {
         put("catalog/sample/latest", hints[i]);
         cr_assert_eq(sample_latest()->number, 21, "hint %zu", i);
     }
+}
+
+Test(catalog, dataset_is_listed_only_once_it_has_a_version) {
+    sample_add(1, 1);
+    put("catalog/unfinished/id", "0123456789abcdef0123456789abcdef\n");
+    put("catalog/other/notes.txt", "mine");
+    rap_names names;
+    ASSERT_OK(rap_catalog_list(&catalog, NULL, &arena, &names));
+    cr_assert_eq(names.count, 1);
+    cr_assert_str_eq(names.items[0], "sample");
 }
 
 Test(catalog, name_cannot_leave_the_catalog) {

@@ -133,8 +133,9 @@ static uint64_t current_number(rap_entry_store *store) {
 
 static rap_object_list table_files(const char *data) {
     rap_found found;
-    ASSERT_OK(rap_store_find(NULL, url_of(rap_arena_format(&arena, "%s/rocksdb/*.sst", data)), NULL,
-                             &arena, &found));
+    ASSERT_OK(rap_store_find(NULL,
+                             url_of(rap_arena_format(&arena, "%s/rap-shard/rocksdb/*.sst", data)),
+                             NULL, &arena, &found));
     return found.files;
 }
 
@@ -238,7 +239,8 @@ Test(entry_store, damage_anywhere_in_the_folder_never_changes_an_answer) {
         ASSERT_OK(rap_store_delete_folder(NULL, url_of("data")));
         rap_entry_store_close(open_store("data", 0, 1));
         rap_found found;
-        const char *pattern = round % 6 ? "data/rocksdb/*.sst" : "data/rocksdb/MANIFEST*";
+        const char *pattern =
+            round % 6 ? "data/rap-shard/rocksdb/*.sst" : "data/rap-shard/rocksdb/MANIFEST*";
         ASSERT_OK(rap_store_find(NULL, url_of(pattern), NULL, &arena, &found));
         const rap_object *file = &found.files.items[found.files.count - 1];
         gint32 size = (gint32)file->size; /* Indexes and filters are near the end. */
@@ -269,6 +271,14 @@ Test(entry_store, folder_that_is_deleted_in_use_is_rebuilt) {
     do check_version(store, 0, 2);
     while (table_files("data").count < 2);
     rap_entry_store_close(store);
+}
+
+Test(entry_store, other_files_in_the_folder_are_left_alone) {
+    put("data/incoming/mine", "1");
+    put("data/rocksdb/CURRENT", "2");
+    rap_entry_store_close(open_store("data", 0, 1));
+    cr_assert_eq(access(url_of("data/incoming/mine"), F_OK), 0);
+    cr_assert_eq(access(url_of("data/rocksdb/CURRENT"), F_OK), 0);
 }
 
 Test(entry_store, folder_has_one_user) {
