@@ -3,6 +3,7 @@
 #include "lib/rows/variant.h"
 
 #include <math.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define NULL_HASH 0x6a09e667f3bcc908

@@ -4,13 +4,13 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <lz4.h>
 #include <unistd.h>
 
 static rap_status fail_temporary(int number, const char *verb) {
     rap_status status =
         rap_fail_errno(number, "cannot %s a temporary file in %s", verb, g_get_tmp_dir());
-    return rap_status_with_hint(status,
-                                "set TMPDIR to a folder with room for the rows, uncompressed");
+    return rap_status_with_hint(status, "set TMPDIR to a folder with more room");
 }
 
 /* ---- Writing ---- */
@@ -25,13 +25,19 @@ static rap_status open_file(rap_run_writer *self) {
 
 static rap_status write_block(rap_run_writer *self) {
     if (self->file < 0) RAP_TRY(open_file(self));
-    for (size_t done = 0; done < self->block.size;) {
-        ssize_t size = write(self->file, self->block.data + done, self->block.size - done);
+    int room = LZ4_compressBound((int)self->block.size);
+    char *stored = (char *)rap_buffer_reserve(&self->stored, (size_t)room);
+    size_t stored_size = (size_t)LZ4_compress_default((const char *)self->block.data, stored,
+                                                      (int)self->block.size, room);
+    for (size_t done = 0; done < stored_size;) {
+        ssize_t size = write(self->file, stored + done, stored_size - done);
         if (size < 0 && errno != EINTR) return fail_temporary(errno, "write");
         if (size > 0) done += (size_t)size;
     }
-    self->run.blocks.items[self->run.blocks.count - 1].size = self->block.size;
-    self->file_size += self->block.size;
+    rap_run_block *written = &self->run.blocks.items[self->run.blocks.count - 1];
+    written->stored_size = (uint32_t)stored_size;
+    written->size = (uint32_t)self->block.size;
+    self->file_size += stored_size;
     self->block.size = self->last_key.size = 0;
     return RAP_OK;
 }
@@ -70,6 +76,7 @@ void rap_run_writer_free(rap_run_writer *writer) {
     if (writer->file >= 0) close(writer->file);
     rap_arena_free(&writer->arena);
     rap_buffer_free(&writer->block);
+    rap_buffer_free(&writer->stored);
     rap_buffer_free(&writer->last_key);
 }
 
@@ -77,6 +84,7 @@ void rap_run_writer_free(rap_run_writer *writer) {
 
 typedef struct {
     const rap_sorted_run *run;
+    rap_buffer *stored; /* Scratch that a merge's cursors share. */
     size_t next_block;
     size_t end_block;
     rap_buffer block, key;
@@ -86,15 +94,19 @@ typedef struct {
 
 static rap_status read_block(cursor *self) {
     const rap_run_block *block = &self->run->blocks.items[self->next_block++];
-    uint8_t *into = rap_buffer_reserve(&self->block, block->size);
-    for (size_t done = 0; done < block->size;) {
-        ssize_t size =
-            pread(self->run->file, into + done, block->size - done, (off_t)(block->offset + done));
+    char *stored = (char *)rap_buffer_reserve(self->stored, block->stored_size);
+    for (size_t done = 0; done < block->stored_size;) {
+        ssize_t size = pread(self->run->file, stored + done, block->stored_size - done,
+                             (off_t)(block->offset + done));
         if (size > 0)
             done += (size_t)size;
         else if (size == 0 || errno != EINTR)
             return fail_temporary(size ? errno : EIO, "read");
     }
+    char *into = (char *)rap_buffer_reserve(&self->block, block->size);
+    if (LZ4_decompress_safe(stored, into, (int)block->stored_size, (int)block->size) !=
+        (int)block->size)
+        return fail_temporary(EIO, "read");
     self->rest = rap_reader_of(rap_bytes_of(into, block->size));
     return RAP_OK;
 }
@@ -145,12 +157,14 @@ struct rap_row_merge {
     size_t cursor_count;
     cursor **heap;
     size_t heap_size;
+    rap_buffer stored;
     rap_bytes to;
     bool is_started;
 };
 
 static void free_merge(void *object) {
     rap_row_merge *self = object;
+    rap_buffer_free(&self->stored);
     for (size_t i = 0; i < self->cursor_count; i++) {
         rap_buffer_free(&self->cursors[i].block);
         rap_buffer_free(&self->cursors[i].key);
@@ -186,7 +200,7 @@ rap_status rap_row_merge_open(const rap_sorted_run *runs, size_t count, rap_byte
                             .to = to};
     rap_arena_defer(arena, free_merge, self);
     for (size_t i = 0; i < count; i++) {
-        self->cursors[i].run = &runs[i];
+        self->cursors[i] = (cursor){.run = &runs[i], .stored = &self->stored};
         RAP_TRY(seek(&self->cursors[i], from, to));
         if (has_row(self, &self->cursors[i])) self->heap[self->heap_size++] = &self->cursors[i];
     }

@@ -1,4 +1,4 @@
-/* A run: sorted rows in a temporary file, in blocks that can be read alone.
+/* A run: sorted rows in a temporary file, in LZ4 blocks that can be read alone.
  *
  *     row = varint bytes shared with the block's last key, varint bytes of key that follow,
  *           varint group size, varint payload size, key bytes, payload
@@ -12,7 +12,7 @@ typedef struct {
     rap_bytes first_key;
     size_t group_size; /* Of the first key. */
     uint64_t offset;
-    size_t size;
+    uint32_t stored_size, size;
     size_t weight;
 } rap_run_block;
 
@@ -40,7 +40,7 @@ typedef struct {
     uint64_t file_size;
     rap_arena arena;
     rap_sorted_run run;
-    rap_buffer block, last_key;
+    rap_buffer block, stored, last_key;
 } rap_run_writer;
 
 RAP_MUST_USE rap_status rap_run_writer_add(rap_run_writer *writer, const rap_sort_row *row);

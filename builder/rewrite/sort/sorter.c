@@ -5,15 +5,18 @@
 
 #include <pthread.h>
 
-/* Longer runs would make merging little cheaper, and the first touch of their memory is not free.
- */
-#define MAX_RUN_SIZE ((size_t)512 << 20)
+/* Short runs sort faster and touch less memory, so runs grow only as they become many. */
+#define RUN_SIZE_STEP ((size_t)64 << 20)
+#define RUNS_PER_STEP 16
+#define MAX_RUN_SIZE ((size_t)4 << 30)
+
+#define MAX_ROW_SIZE ((size_t)1 << 30)
 
 /* The most runs that are merged at once. */
 #define FAN_IN 128
 
 #define MIN_BLOCK_SIZE ((size_t)4 << 10)
-#define MAX_BLOCK_SIZE ((size_t)256 << 10)
+#define MAX_BLOCK_SIZE ((size_t)128 << 10)
 
 /* The first key of a range. */
 typedef struct {
@@ -32,7 +35,8 @@ typedef RAP_VECTOR(rap_sorted_run) run_list;
 
 struct rap_row_sorter {
     rap_row_sorter_options options;
-    size_t run_size;
+    size_t most_run_size;
+    _Atomic size_t run_size;
     size_t block_size;
     worker_state *workers;
     pthread_mutex_t mutex;
@@ -56,7 +60,8 @@ rap_row_sorter *rap_row_sorter_new(rap_row_sorter_options options, rap_arena *ar
     rap_row_sorter *self = RAP_NEW(arena, rap_row_sorter, 1);
     *self = (rap_row_sorter){
         .options = options,
-        .run_size = RAP_MIN(share, MAX_RUN_SIZE),
+        .most_run_size = RAP_MIN(share, MAX_RUN_SIZE),
+        .run_size = RAP_MIN(share, RUN_SIZE_STEP),
         .block_size = RAP_MAX(RAP_MIN(share / 8 / FAN_IN, MAX_BLOCK_SIZE), MIN_BLOCK_SIZE),
         .workers = RAP_NEW(arena, worker_state, options.workers),
         .mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -73,6 +78,8 @@ static rap_status end_run(rap_row_sorter *self, rap_run_writer *writer) {
     RAP_TRY(rap_run_writer_end(writer, &run));
     pthread_mutex_lock(&self->mutex);
     *RAP_PUSH(NULL, &self->runs) = run;
+    self->run_size =
+        RAP_MIN(self->most_run_size, (self->runs.count / RUNS_PER_STEP + 1) * RUN_SIZE_STEP);
     pthread_mutex_unlock(&self->mutex);
     return RAP_OK;
 }
@@ -87,8 +94,8 @@ rap_status rap_row_sorter_add(rap_row_sorter *sorter, size_t worker, const rap_s
                               size_t count) {
     worker_state *state = &sorter->workers[worker];
     for (size_t i = 0; i < count; i++) {
-        if (rows[i].key.size + rows[i].payload.size > INT32_MAX)
-            return rap_fail(RAP_RESOURCE_EXHAUSTED, "a row is larger than 2 GB");
+        if (rows[i].key.size + rows[i].payload.size > MAX_ROW_SIZE)
+            return rap_fail(RAP_RESOURCE_EXHAUSTED, "a row is larger than 1 GB");
         rap_held_rows_add(&state->held, &rows[i]);
         if (rap_held_rows_size(&state->held) >= sorter->run_size) RAP_TRY(spill(sorter, state));
     }

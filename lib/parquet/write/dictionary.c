@@ -2,6 +2,7 @@
 
 #include "lib/parquet/write/encodings.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define FIRST_TABLE_SIZE 256
