@@ -17,7 +17,7 @@ enum {
     FILE_SIZE = 256 << 20,
     MANIFEST_SIZE = 16 << 20,
     BLOOM_BITS_PER_KEY = 10,
-    LOG_WARNINGS = 2,
+    LOG_NOTHING = 5,
     CHECKSUM_XXH3 = 4,
 };
 
@@ -47,7 +47,8 @@ static rocksdb_options_t *new_options(void) {
     rocksdb_options_set_compression(options, rocksdb_lz4_compression);
     rocksdb_options_set_max_manifest_file_size(options, MANIFEST_SIZE);
     rocksdb_options_set_max_file_opening_threads(options, 1);
-    rocksdb_options_set_info_log_level(options, LOG_WARNINGS);
+    /* Errors come back to us anyway, and RocksDB 7.8 aborts if it logs twice to a full disk. */
+    rocksdb_options_set_info_log_level(options, LOG_NOTHING);
     rocksdb_options_set_keep_log_file_num(options, 1);
     rocksdb_options_set_stats_dump_period_sec(options, 0);
     rocksdb_options_set_stats_persist_period_sec(options, 0);

@@ -131,7 +131,9 @@ class Crashes:
         server.kill()
         struck = "disk fault struck" in server.log
         self.struck += struck
-        assert server.process.returncode in ((1, -signal.SIGKILL) if struck else (-signal.SIGKILL,)), server.log
+        assert server.process.returncode in ((1, -signal.SIGKILL) if struck else (-signal.SIGKILL,)), (
+            server.log
+        )
 
     def ask(self, server):
         """The rows, or None for an error."""
@@ -176,7 +178,13 @@ class Crashes:
                     raise
             stub.Commit(pb.CommitRequest(**names, expected_files=1))
 
-        router = ["router", "--shard", f"unix:{self.rap.folder}/none", "--fetcher", f"unix:{self.rap.folder}/none"]
+        router = [
+            "router",
+            "--shard",
+            f"unix:{self.rap.folder}/none",
+            "--fetcher",
+            f"unix:{self.rap.folder}/none",
+        ]
         server = self.rap.start(*router, ready=False, env=disk_faults.environment(*self.fault(40)))
         try:
             send(server)
@@ -197,7 +205,9 @@ class Crashes:
 
         def written():
             files = [file for file in destination.rglob("*.parquet") if file.name[0] not in "._"]
-            return sorted((row for file in files for row in pq.read_table(file).to_pylist()), key=lambda row: row["n"])
+            return sorted(
+                (row for file in files for row in pq.read_table(file).to_pylist()), key=lambda row: row["n"]
+            )
 
         if not self.run(20, *arguments):
             assert all(row in want for row in written())

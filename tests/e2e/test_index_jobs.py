@@ -96,7 +96,9 @@ def test_job_goes_on_top_of_a_refresh_and_a_compaction_that_came_between(lake, v
 def test_job_whose_file_is_gone_commits_nothing(lake, via):
     part(lake, "j", "0/2", *via)
     lake.remove("05.parquet")
-    assert "05.parquet" in lake.rap.fails("index", lake.name, lake.folder, "--key=k", "--job=j", "--part=1/2", *via)
+    assert "05.parquet" in lake.rap.fails(
+        "index", lake.name, lake.folder, "--key=k", "--job=j", "--part=1/2", *via
+    )
     assert versions(lake) == 0
 
 
@@ -104,7 +106,9 @@ def test_shares_may_lack_the_key_or_have_a_narrower_one(rap):
     """Only the first file has `v`, and a plan starts by looking at the last ones."""
     write(rap.folder / "lake/a", {"k": [2**40, 1], "v": [1, 2]})
     for number in range(70):
-        write(rap.folder / f"lake/b{number:02d}", {"k": pa.array([1], pa.int8())} if number < 9 else {"x": [0]})
+        write(
+            rap.folder / f"lake/b{number:02d}", {"k": pa.array([1], pa.int8())} if number < 9 else {"x": [0]}
+        )
     for share in range(3):
         rap("index", "d", "lake", "--key=k", "--cover=v", "--job=j", f"--part={share}/3")
     assert [row["v"] for row in rap.rows("get", "d", 2**40, 1)] == [1, 2] + [None] * 9

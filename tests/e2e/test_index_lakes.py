@@ -36,7 +36,11 @@ def test_every_scalar_type_can_be_a_key(rap, dictionary):
     rap("index", "d", "lake", "--key", "n", *(f"--by={name}" for name in columns))
     rows = oracle.json_rows(pq.read_table(rap.folder / "lake/a"))
     for name in columns:
-        keys = [key for key in dict.fromkeys(row[name] for row in rows) if key is not None and "\0" not in str(key)]
+        keys = [
+            key
+            for key in dict.fromkeys(row[name] for row in rows)
+            if key is not None and "\0" not in str(key)
+        ]
         got = get_all(rap, map(oracle.key_text, keys), "--by", name, "--columns", "n")
         want = [row for key in keys for row in rows if row[name] is not None and row[name] == key]
         assert numbers(got) == numbers(want), table[name].type
@@ -51,7 +55,11 @@ def test_every_scalar_type_can_be_a_key(rap, dictionary):
         (pa.array([-0.0, 1.5], pa.float32()), pa.array([0.0, 5e-324]), "0"),
         (pa.array([float("nan"), 1]), pa.array([-float("nan"), float("inf")]), "NaN"),
         (pa.array([Decimal("1.5"), Decimal("0.1")]), pa.array([Decimal("1.500"), Decimal("0.015")]), "1.50"),
-        (pa.array([1, 2], pa.timestamp("ms")), pa.array([10**6, 1], pa.timestamp("ns")), "1970-01-01 00:00:00.001"),
+        (
+            pa.array([1, 2], pa.timestamp("ms")),
+            pa.array([10**6, 1], pa.timestamp("ns")),
+            "1970-01-01 00:00:00.001",
+        ),
         (pa.array(["a", "a "]), pa.array(["a", "a\0"], pa.large_string()), "a"),
     ],
 )
@@ -147,7 +155,7 @@ def test_binary_is_text_only_when_asked(rap):
     [
         ("d lake", 1, "--key"),
         ("d --key user_id", 1, "needs a source"),
-        ("d lake --key userid", 1, "`user_id`"),
+        ("d lake --key userid", 1, 'did you mean "user_id"'),
         ("d lake --key nothing_like_it", 1, "user_id"),
         ("d lake --key tags", 1, "--key"),
         ("d lake --key user_id --order-by tags", 1, "--order-by"),
@@ -209,7 +217,9 @@ def large(module_rap):
     keys = np.where(rng.random(240_000) < 1 / 3, 0, rng.integers(1, 60_000, 240_000))
     table = pa.table({"k": keys, "v": rng.integers(0, 5000, len(keys)), "n": np.arange(len(keys))})
     for number in range(3):
-        write(module_rap.folder / f"large/{number}", table.slice(number * 80_000, 80_000), row_group_size=30_000)
+        write(
+            module_rap.folder / f"large/{number}", table.slice(number * 80_000, 80_000), row_group_size=30_000
+        )
     return table
 
 

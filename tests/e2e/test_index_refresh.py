@@ -141,20 +141,18 @@ def test_slow_writer_does_not_bring_back_an_older_state_of_a_file(rap, lake):
     assert lake.check() == 2
 
 
-@pytest.mark.parametrize("option", [["--by", "tag"], ["--by", "tag", "--cover", "n"]])
-def test_change_of_options_that_loses_its_commit_catches_up_and_keeps_its_work(rap, lake, option):
-    lake.put("late.parquet")
-    # By that change it has read its first files, so the new state of one comes too late.
-    with disk_faults.held_up(rap, "index", "lake", *option, change=9):
-        built = lake.parts
+@pytest.mark.parametrize(("options", "change"), [([], 1), (["--cover", "n"], 9)])
+def test_change_of_options_that_loses_its_commit_keeps_its_work(rap, lake, options, change):
+    """It is held up once it has read every file. Each index then has a fragment from each start."""
+    with disk_faults.held_up(rap, "index", "lake", "--by", "tag", *options, change=change):
         lake.put("new.parquet")
-        lake.put("late.parquet")
+        lake.put("01.parquet")
         lake.remove("00.parquet")
         rap("index", "lake")
     assert lake.check() == 3
     lake.check_by_tag()
-    assert (status(lake)["files"], status(lake)["rows"]) == (5, 150)
-    assert status(lake)["fragments"] > 3 and built <= lake.parts
+    assert (status(lake)["files"], status(lake)["rows"]) == (4, 120)
+    assert status(lake)["fragments"] == 4
     rap("compact", "lake")
     rap("verify", "lake")
     lake.check_by_tag()
@@ -209,4 +207,4 @@ def test_watch_follows_the_lake_outlasts_trouble_and_respects_a_rollback(rap, la
 
 
 def test_watch_with_a_wrong_column_ends_at_once(rap, lake):
-    assert "`tag`" in rap.fails("index", "lake", "--by", "tga", "--watch", "1h")
+    assert '"tag"' in rap.fails("index", "lake", "--by", "tga", "--watch", "1h")

@@ -34,7 +34,9 @@ class Job:
         self.names = {"dataset": lake.name, "job": self.begun.job}
 
     def files(self):
-        return [file for page in self.stub.ListFiles(pb.ListFilesRequest(**self.names)) for file in page.files]
+        return [
+            file for page in self.stub.ListFiles(pb.ListFilesRequest(**self.names)) for file in page.files
+        ]
 
     def change(self, **files):
         self.stub.ChangeFiles(pb.ChangeFilesRequest(**self.names, **files))
@@ -166,7 +168,9 @@ def test_entries_of_two_files_cannot_be_swapped(server, lake):
     job = Job(server, lake)
     write(lake.folder / "a", {"k": [1, 2]})
     write(lake.folder / "b", {"k": [2, 1]})
-    refusal(StatusCode.INVALID_ARGUMENT, job.send, ("b", [(1, 0, 1), (2, 1, 1)]), ("a", [(2, 0, 1), (1, 1, 1)]))
+    refusal(
+        StatusCode.INVALID_ARGUMENT, job.send, ("b", [(1, 0, 1), (2, 1, 1)]), ("a", [(2, 0, 1), (1, 1, 1)])
+    )
 
 
 def test_listed_job_must_add_every_new_file_and_the_server_fills_a_new_index(server, lake):
@@ -222,7 +226,14 @@ def test_files_outside_the_source_are_refused(server, lake, tmp_path):
     refusal(StatusCode.PERMISSION_DENIED, Job, server, lake, source=str(tmp_path))
     job = Job(server, lake, source=f"{lake.folder}/0[01]*")
     (lake.folder / "00-link").symlink_to(tmp_path / "secret")
-    for path in ("../neighbour", f"{lake.folder}/../neighbour", str(tmp_path / "secret"), "00-link", "02.parquet", ""):
+    for path in (
+        "../neighbour",
+        f"{lake.folder}/../neighbour",
+        str(tmp_path / "secret"),
+        "00-link",
+        "02.parquet",
+        "",
+    ):
         refusal(StatusCode.PERMISSION_DENIED, job.change, add=[path])
     refusal(StatusCode.NOT_FOUND, job.change, add=["00-absent"])
     job.change(add=["00.parquet"])
@@ -251,7 +262,10 @@ def built_parts(lake, name):
     lake.rap("index", name, "--job=j", "--part=0/2")
     folder = lake.rap.catalog / name
     (run,) = pb.JobBatch.FromString((folder / "jobs/j/batches/part-0").read_bytes()).runs
-    return [(part, (folder / f"fragments/{part.id:016x}").read_bytes()) for part in (run.file_table, *run.fragments)]
+    return [
+        (part, (folder / f"fragments/{part.id:016x}").read_bytes())
+        for part in (run.file_table, *run.fragments)
+    ]
 
 
 def test_fragments_that_do_not_match_their_files_are_refused(server, lake):

@@ -108,4 +108,9 @@ int rename(const char *from, const char *to) {
 int unlink(const char *path) {
     return fails(++changes, false) ? -1 : unlinkat(AT_FDCWD, path, 0);
 }
+
+int remove(const char *path) {
+    if (unlink(path) == 0) return 0;
+    return errno == EISDIR ? rmdir(path) : -1;
+}
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

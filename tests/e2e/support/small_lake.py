@@ -53,7 +53,9 @@ class SmallLake:
 
     def put(self, path, count=30):
         choose = self.rng.choice
-        rows = [{"k": choose([*KEYS, None]), "tag": choose(TAGS), "n": self.written + i} for i in range(count)]
+        rows = [
+            {"k": choose([*KEYS, None]), "tag": choose(TAGS), "n": self.written + i} for i in range(count)
+        ]
         self.written += count
         write(self.folder / path, pa.Table.from_pylist(rows, SCHEMA), row_group_size=max(20, count // 3))
         self.files[path] = rows
