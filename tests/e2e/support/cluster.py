@@ -1,5 +1,9 @@
 """A cluster of real processes on loopback."""
 
+import contextlib
+import os
+import signal
+
 from support.program import wait_until
 from support.stubs import pb, services
 
@@ -12,9 +16,21 @@ class Member:
         self._arguments = [*arguments, *(["--data-dir", data] if data else [])]
         self.start()
 
-    def start(self):
-        self.server = self._rap.start(*self._arguments, listen=self.address)
+    def start(self, **options):
+        self.server = self._rap.start(*self._arguments, listen=self.address, **options)
         self.address = self.server.address
+
+
+@contextlib.contextmanager
+def frozen(*members):
+    for member in members:
+        member.server.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, member.server.process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        for member in members:
+            member.server.process.send_signal(signal.SIGCONT)
 
 
 def start_shards(rap, count, replicas, *options):
@@ -39,6 +55,14 @@ def replicas_of(router, dataset=""):
     return {replica.address: replica for replica in reply.replicas}
 
 
+def settle(router):
+    """Waits until a router finds every replica ready."""
+    wait_until(
+        lambda: {each.state for each in replicas_of(router).values()} == {pb.REPLICA_STATE_READY},
+        "every replica to be ready",
+    )
+
+
 class Cluster:
     def __init__(self, rap, *options, shards=3, replicas=2, fetchers=2):
         self.shards = start_shards(rap, shards, replicas, *options)
@@ -46,11 +70,4 @@ class Cluster:
         self.members = [replica for shard in self.shards for replica in shard] + self.fetchers
         self.router = start_router(rap, self.shards, self.fetchers, *options)
         self.lookups = services.LookupServiceStub(self.router.channel)
-        self.settle()
-
-    def settle(self):
-        """Waits until the router finds every replica ready."""
-        wait_until(
-            lambda: {each.state for each in replicas_of(self.router).values()} == {pb.REPLICA_STATE_READY},
-            "every replica to be ready",
-        )
+        settle(self.router)

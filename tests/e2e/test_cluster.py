@@ -1,0 +1,398 @@
+"""Real shards, fetchers and routers under load and faults. Every answer is checked against DuckDB's
+for the version that it names."""
+
+import contextlib
+import itertools
+import random
+import shutil
+import subprocess
+import threading
+import time
+
+import grpc
+import pytest
+
+from support import oracle
+from support.cluster import Cluster, Member, frozen, replicas_of, settle, start_router, start_shards
+from support.gate import Gate
+from support.program import PATIENCE_S, RAP, ROOT, wait_until
+from support.queries import DOMAINS, Query, RandomLake, pages_of, rows_of
+from support.stubs import pb, services
+
+METRICS = ("--metrics-listen", "127.0.0.1:0")
+USERS = DOMAINS["user"].values
+EVERYTHING = Query("lake", columns=["id"])
+
+
+class Versions:
+    """A lake that grows, and the answers of each of its versions to some queries."""
+
+    def __init__(self, rap):
+        self.rap = rap
+        self.lake = RandomLake(random.Random(5), rap.folder, file_rows=[12])
+        self.queries = [EVERYTHING, Query("lake", keys=USERS), *(self.lake.query() for _ in range(6))]
+        self.queries += [Query("lake", keys=[user], columns=["id"]) for user in USERS]
+        self.answers = {}
+        self.commit()
+
+    def _foresee(self, answers):
+        self.latest = len(self.answers) + 1
+        self.answers[self.latest] = answers
+
+    def commit(self):
+        self.lake.add_file()
+        model = self.lake.model()
+        self._foresee([model.answer(query) for query in self.queries])
+        self.rap(*self.lake.index_arguments(), "--resume")
+
+    def roll_back(self):
+        self._foresee(self.answers[self.latest - 1])
+        self.rap("rollback", "lake")
+
+    def check(self, lookups, query=EVERYTHING):
+        """Pages through one of the queries, and gives the version that answered."""
+        pages = list(pages_of(lookups, query, lambda: 60, timeout=PATIENCE_S))
+        (version,) = {page.version for page in pages}
+        expected = self.answers[version][self.queries.index(query)]
+        oracle.assert_rows([row for page in pages for row in rows_of(page)], expected)
+        return version
+
+    def await_latest(self, lookups):
+        wait_until(lambda: self.check(lookups) == self.latest, "the latest version")
+
+
+class Load(contextlib.AbstractContextManager):
+    """Lookups from two threads. None may fail, and none may go back to an earlier version."""
+
+    def __init__(self, versions, lookups):
+        self.lookups = lookups
+        self._versions, self._done, self._failures = versions, 0, []
+        self._stop = threading.Event()
+        self._threads = [threading.Thread(target=self._run) for _ in range(2)]
+        for thread in self._threads:
+            thread.start()
+
+    def _run(self):
+        latest = {}
+        try:
+            for query in itertools.cycle(self._versions.queries):
+                if self._stop.wait(0.03):
+                    return
+                lookups = self.lookups
+                version = self._versions.check(lookups, query)
+                assert version >= latest.get(lookups, 0)
+                latest[lookups] = version
+                self._done += 1
+        except Exception as failure:  # noqa: BLE001 - It is raised again in the test's thread.
+            self._failures.append(failure)
+
+    def goes_on(self):
+        enough = self._done + 4
+        wait_until(lambda: self._failures or self._done >= enough, "more lookups")
+        assert not self._failures
+
+    def __exit__(self, *_):
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+        assert not self._failures
+
+
+def failure_of(call, *arguments):
+    with pytest.raises(grpc.RpcError) as raised:
+        call(*arguments)
+    return raised.value.code().name, raised.value.details()
+
+
+def stub(server):
+    return services.LookupServiceStub(server.channel)
+
+
+@pytest.fixture(scope="module")
+def versions(module_rap):
+    return Versions(module_rap)
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(module_rap, versions):
+    return Cluster(module_rap, *METRICS)
+
+
+@pytest.fixture
+def cluster(shared_cluster, versions):
+    settle(shared_cluster.router)
+    versions.await_latest(shared_cluster.lookups)
+    return shared_cluster
+
+
+def keys_by_shard(cluster, versions):
+    """The queries of one key, by the shard that they go to."""
+    found = {0: [], 1: [], 2: []}
+    for query in versions.queries[-len(USERS) :]:
+        (shard,) = cluster.lookups.Explain(pb.ExplainRequest(get=query.request()[1])).shards
+        found[shard].append(query)
+    assert all(found.values())
+    return found
+
+
+# ---- With a replica left ----
+
+
+def test_no_lookup_fails_as_each_process_is_killed_in_turn(cluster, versions):
+    """Each is killed as soon as the one before is back, which the router may not know yet."""
+    with Load(versions, cluster.lookups) as load:
+        for number, member in enumerate(cluster.members):
+            member.server.kill()
+            versions.check(cluster.lookups)
+            load.goes_on()
+            if member.data and number % 2:
+                shutil.rmtree(member.data)
+            member.start()
+    assert cluster.router.logged("a replica is failing")
+
+
+def test_no_lookup_fails_as_each_process_is_frozen_in_turn(cluster, versions):
+    with Load(versions, cluster.lookups) as load:
+        for member in cluster.members:
+            with frozen(member):
+                versions.check(cluster.lookups)
+                versions.check(cluster.lookups)
+                load.goes_on()
+    assert cluster.router.metric("rap_tier_hedges_total") > 0
+
+
+def test_no_lookup_fails_as_processes_drain(cluster, versions):
+    with Load(versions, cluster.lookups) as load:
+        for member in (cluster.shards[1][0], cluster.fetchers[0]):
+            member.server.stop()
+            load.goes_on()
+            member.start()
+
+
+def test_commits_and_rollbacks_are_taken_up_under_load(cluster, versions):
+    with Load(versions, cluster.lookups) as load, frozen(cluster.shards[2][1]):
+        for change in (versions.commit, versions.roll_back, versions.commit):
+            change()
+            versions.await_latest(cluster.lookups)
+            load.goes_on()
+
+
+def test_cursor_outlives_its_router(module_rap, cluster, versions):
+    doomed = start_router(module_rap, cluster.shards, cluster.fetchers)
+    first = stub(doomed).Range(EVERYTHING.request(limit=7, format=pb.FORMAT_JSON)[1])
+    doomed.kill()
+    rest = cluster.lookups.Range(EVERYTHING.request(cursor=first.next_cursor, format=pb.FORMAT_JSON)[1])
+    assert rows_of(first) + rows_of(rest) == versions.answers[first.version][0]
+
+
+def test_replica_that_cannot_load_a_corrupt_fragment_is_passed_over(module_rap, cluster, versions):
+    parts = {part: part.read_bytes() for part in (module_rap.catalog / "lake" / "fragments").iterdir()}
+    victim = cluster.shards[0][0]
+    with Load(versions, cluster.lookups) as load:
+        victim.server.kill()
+        shutil.rmtree(victim.data)
+        for part, content in parts.items():
+            if content.startswith(b"RAPF"):
+                part.write_bytes(content[:12] + bytes([content[12] ^ 1]) + content[13:])
+        try:
+            victim.start(ready=False)
+            wait_until(lambda: "checksum" in victim.server.log)
+            for _ in range(3):
+                load.goes_on()
+            lone = start_router(module_rap, [[victim], *cluster.shards[1:]], cluster.fetchers, ready=False)
+            assert failure_of(versions.check, stub(lone))[0] == "DATA_LOSS"
+        finally:
+            for part, content in parts.items():
+                part.write_bytes(content)
+    versions.await_latest(stub(lone))
+    lone.stop()
+
+
+def test_three_shards_become_five_with_no_lake_read_and_no_pause(module_rap, cluster, versions):
+    with Load(versions, cluster.lookups) as load:
+        five = start_shards(module_rap, 5, 1, *METRICS)
+        router = start_router(module_rap, five, cluster.fetchers)
+        load.lookups = stub(router)
+        load.goes_on()
+        assert {versions.check(stub(router), query) for query in versions.queries} == {versions.latest}
+    assert sum(replica.server.metric("rap_lake_reads_total") for (replica,) in five) == 0
+    for server in (router, *(replica.server for (replica,) in five)):
+        server.stop()
+
+
+# ---- With a shard gone ----
+
+
+def test_lost_shard_fails_its_own_keys_and_holds_the_version_back(cluster, versions):
+    keys, before = keys_by_shard(cluster, versions), versions.latest
+    for replica in cluster.shards[0]:
+        replica.server.kill()
+    try:
+        versions.commit()
+        others = [replica.address for shard in cluster.shards[1:] for replica in shard]
+        wait_until(lambda: all(replicas_of(cluster.router, "lake")[each].version > before for each in others))
+        time.sleep(0.8)
+        assert {versions.check(cluster.lookups, query) for query in keys[1] + keys[2]} == {before}
+        for query in (*keys[0], EVERYTHING, Query("lake", keys=USERS)):
+            code, details = failure_of(versions.check, cluster.lookups, query)
+            assert (code, details[:7]) == ("UNAVAILABLE", "shard 0")
+        assert cluster.router.is_serving()
+        assert cluster.lookups.ListDatasets(pb.ListDatasetsRequest()).datasets == ["lake"]
+    finally:
+        for replica in cluster.shards[0]:
+            replica.start()
+    versions.await_latest(cluster.lookups)
+
+
+def test_frozen_shard_is_given_up_on_with_no_deadline(cluster, versions):
+    keys = keys_by_shard(cluster, versions)
+    with frozen(*cluster.shards[1]):
+        code, details = failure_of(cluster.lookups.Get, keys[1][0].request()[1])
+        assert (code, details[:7]) == ("UNAVAILABLE", "shard 1")
+        versions.check(cluster.lookups, keys[2][0])
+
+
+@pytest.mark.parametrize("order", [(1, 2, 0), (0, 1), (0, 1, 2, 2)])
+def test_wrong_order_or_count_of_shards_is_an_error(module_rap, cluster, versions, order):
+    router = start_router(module_rap, [cluster.shards[i] for i in order], cluster.fetchers, ready=False)
+    for query in versions.queries[-len(USERS) :]:
+        code, details = failure_of(versions.check, stub(router), query)
+        assert code == "FAILED_PRECONDITION"
+        assert "but the router expects" in details
+    address = cluster.shards[1][0].address
+    wait_until(lambda: replicas_of(router)[address].state == pb.REPLICA_STATE_MISCONFIGURED)
+    assert not router.is_serving()
+    router.stop()
+
+
+def test_router_refuses_bad_addresses_and_too_many_shards(rap):
+    for shards in (["--shard", "a:1,"], ["--shard", "no-port"], ["--shard=127.0.0.1:1"] * 257):
+        assert "shard" in rap.fails("router", *shards, "--fetcher", "127.0.0.1:1", status=2)
+    assert "256" in rap.fails("shard", "--shard", "0/257", status=2)
+
+
+# ---- Fetchers ----
+
+
+def test_each_file_has_one_fetcher_whichever_router_asks(module_rap, cluster):
+    fetchers = [Member(module_rap, "fetcher", *METRICS) for _ in range(2)]
+    routers = [
+        start_router(module_rap, cluster.shards, order, *METRICS) for order in (fetchers, fetchers[::-1])
+    ]
+    folder = module_rap.folder / "many"
+    RandomLake(random.Random(0), folder, file_count=40, file_rows=[3])
+    module_rap("index", "many", folder / "lake", "--key", "id")
+    request = Query("many", by="id", columns=["price"]).request()[1]
+
+    def reads(router):
+        return stub(router).Range(request).stats.reads
+
+    # A busy machine can make a fetcher late, and its files then go to the other too. The first
+    # router is asked until it finds them all in their own fetchers' caches.
+    assert reads(routers[0]) > 0
+    wait_until(lambda: reads(routers[0]) == 0)
+    for router in routers:
+        settle(router)
+    assert reads(routers[1]) == 0 or routers[1].metric("rap_tier_hedges_total")
+    assert all(fetcher.server.metric("rap_lake_reads_total") > 0 for fetcher in fetchers)
+    for server in (*routers, *(fetcher.server for fetcher in fetchers)):
+        server.stop()
+    module_rap("drop", "many")
+
+
+def test_fetcher_reads_only_files_that_the_catalog_lists(cluster, versions):
+    shard = services.ShardServiceStub(cluster.shards[0][0].server.channel)
+    state = shard.GetShardState(pb.GetShardStateRequest(place=pb.ShardPlace(index=0, count=3)))
+    (loaded,) = (each for each in state.versions if each.dataset == "lake")
+    selection = pb.Selection(uuid=loaded.uuid, version=loaded.version, fields=[0])
+    request = pb.FetchRequest(
+        dataset="lake", selection=selection, file_ids=[7], keys=[b"a"], entries=[b"\0\1\0"]
+    )
+    code, details = failure_of(services.FetchServiceStub(cluster.fetchers[0].server.channel).Fetch, request)
+    assert code == "INVALID_ARGUMENT"
+    assert "has no file" in details
+
+
+def test_fetcher_with_another_catalog_or_source_says_so(module_rap, cluster, versions, tmp_path):
+    for options, reason in (
+        (["--catalog", tmp_path], "same --catalog"),
+        (["--allow-source", tmp_path], "allow"),
+    ):
+        fetcher = Member(module_rap, "fetcher", *options)
+        router = start_router(module_rap, cluster.shards, [fetcher])
+        assert reason in failure_of(versions.check, stub(router))[1]
+        router.stop()
+        fetcher.server.stop()
+
+
+def test_full_fetcher_refuses_at_once_while_other_lookups_go_on(module_rap, cluster, versions):
+    file = min(versions.lake.folder.glob("*/*.parquet"))
+    with Gate(file.read_bytes()) as gate:
+        module_rap("index", "gated", f"{gate.url}/0.parquet", "--key", "id")
+        (row,) = module_rap.rows("range", "gated", "--limit", 1)
+        request = pb.GetRequest(dataset="gated", key=pb.Key(integer=row["id"]))
+        fetcher = Member(module_rap, "fetcher", "--max-running", 1, "--max-queued", 0)
+        router = start_router(module_rap, cluster.shards, [fetcher])
+        gate.opened.clear()
+        held = stub(router).Get.future(request)
+        wait_until(lambda: gate.waiting)
+        assert failure_of(stub(router).Get, request)[0] == "RESOURCE_EXHAUSTED"
+        assert stub(router).Aggregate(pb.AggregateRequest(dataset="gated", keys=[request.key])).row_count == 1
+        gate.opened.set()
+        assert held.result().row_count == 1
+    router.stop()
+    fetcher.server.stop()
+    module_rap("drop", "gated")
+
+
+# ---- Names and scripts ----
+
+
+def test_replicas_are_found_and_forgotten_by_name(module_rap, cluster, versions):
+    hosts = module_rap.folder / "hosts"
+    first = Member(module_rap, "fetcher")
+    port = first.address.rpartition(":")[2]
+    second = Member(module_rap, "fetcher", listen=f"127.0.0.2:{port}")
+    environment = {
+        "LD_PRELOAD": "libnss_wrapper.so",
+        "NSS_WRAPPER_HOSTS": str(hosts),
+        "NSS_WRAPPER_DISABLE_DEEPBIND": "1",
+        "ASAN_OPTIONS": "abort_on_error=1:verify_asan_link_order=0",
+    }
+    hosts.write_text("127.0.0.1 fetchers.test\n")
+    router = start_router(module_rap, cluster.shards, [], f"--fetcher=fetchers.test:{port}", env=environment)
+
+    def await_fetchers(*members):
+        time.sleep(1)  # The hosts file is read again only if its time, in seconds, has changed.
+        hosts.write_text("".join(f"{member.address.split(':')[0]} fetchers.test\n" for member in members))
+
+        def known():
+            return {address for address, each in replicas_of(router).items() if each.tier == pb.TIER_FETCHER}
+
+        wait_until(lambda: known() == {member.address for member in members})
+
+    with Load(versions, stub(router)) as load:
+        await_fetchers(first, second)
+        first.server.kill()
+        await_fetchers(second)
+        load.goes_on()
+    router.stop()
+    second.server.stop()
+
+
+def test_script_starts_and_stops_a_cluster(module_rap, versions):
+    def script(*arguments):
+        command = [ROOT / "scripts" / "cluster", *arguments, "--dir", module_rap.folder / "scripted"]
+        environment = module_rap.env | {"RAP": str(RAP)}
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    started = script("start", "--listen", "127.0.0.1:0")
+    try:
+        assert started.returncode == 0, started.stderr
+        assert "already runs" in script("start").stderr
+        with grpc.insecure_channel(started.stdout.strip()) as channel:
+            assert versions.check(services.LookupServiceStub(channel)) == versions.latest
+    finally:
+        assert script("stop").returncode == 0
+    logs = list((module_rap.folder / "scripted").glob("*.log"))
+    assert [log.read_text().count('"message":"stopped"') for log in logs] == [1] * 9
