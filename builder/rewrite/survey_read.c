@@ -19,53 +19,7 @@ typedef struct {
     rap_opened_file file;
     rap_parquet_selection selection;
     rap_row_runs deleted; /* Those that end after the last batch. */
-
-    /* The file's reads go through `source`, which serves them from `held` if it can. */
-    const rap_source *store;
-    rap_source source;
-    uint64_t held_offset;
-    rap_buffer held;
 } piece_reader;
-
-static size_t memory_share(const rap_survey_reading *reading) {
-    return reading->memory / reading->workers;
-}
-
-/* ---- Chunks that overlap ---- */
-
-static rap_status read_held(const rap_source *source, const rap_source_read *reads, size_t count) {
-    const piece_reader *self = source->state;
-    for (size_t i = 0; i < count; i++)
-        if (reads[i].offset < self->held_offset ||
-            reads[i].offset + reads[i].size > self->held_offset + self->held.size)
-            return rap_source_read_all(self->store, reads, count);
-    for (size_t i = 0; i < count; i++)
-        if (reads[i].size)
-            memcpy(reads[i].into, self->held.data + (reads[i].offset - self->held_offset),
-                   reads[i].size);
-    return RAP_OK;
-}
-
-/* Each interleaved column's chunk spans its whole group, which a remote store should send once. */
-static rap_status hold_if_interleaved(piece_reader *self, size_t row_group) {
-    self->held.size = 0;
-    if (rap_url_is_local(self->file.object->url)) return RAP_OK;
-    const rap_parquet_chunk *chunks = self->file.parquet.footer.row_groups[row_group].chunks;
-    uint64_t start = UINT64_MAX, end = 0, sum = 0;
-    for (size_t i = 0; i < self->selection.leaf_count; i++) {
-        rap_range range = rap_parquet_chunk_range(&chunks[self->selection.leaves[i]]);
-        start = RAP_MIN(start, range.offset);
-        end = RAP_MIN(RAP_MAX(end, range.offset + range.size), self->store->size);
-        sum += range.size;
-    }
-    if (end <= start || sum / 2 < end - start || end - start > memory_share(self->reading))
-        return RAP_OK;
-    self->held_offset = start;
-    return rap_source_read_one(self->store, start, end - start,
-                               rap_buffer_extend(&self->held, end - start));
-}
-
-/* ---- Batches ---- */
 
 static rap_column live_rows(piece_reader *self, const rap_parquet_batch *batch) {
     rap_row_runs *deleted = &self->deleted;
@@ -92,19 +46,18 @@ static rap_status visit_batch(piece_reader *self, rap_parquet_scan *scan) {
     rows = rap_listing_add_constants(arena, &rows, self->file.constants);
     RAP_TRY(
         rap_status_prefix(rap_column_cast(arena, &rows, self->reading->wanted, &self->batch.rows),
-                          "%s", self->source.name));
+                          "%s", self->file.parquet.source->name));
     self->batch.first_row = batch.first_row;
     return self->reading->visit(self->reading->state, &self->batch);
 }
 
-static rap_status read_row_group(piece_reader *self, size_t row_group) {
-    RAP_TRY(hold_if_interleaved(self, row_group));
-    size_t share = memory_share(self->reading);
+static rap_status read_row_groups(piece_reader *self, rap_survey_piece piece) {
+    size_t share = self->reading->memory / self->reading->workers;
     rap_parquet_scan_options options = {.batch_rows = BATCH_ROWS,
                                         .batch_bytes = RAP_MIN(share / 16, MOST_BATCH_BYTES),
                                         .read_ahead = share / 4,
-                                        .first_row_group = row_group,
-                                        .row_group_count = 1};
+                                        .first_row_group = piece.first_row_group,
+                                        .row_group_count = piece.row_group_count};
     rap_parquet_scan *scan = rap_parquet_scan_new(&self->file.parquet, &self->selection, options);
     rap_status status = RAP_OK;
     while (!status && !rap_parquet_scan_is_done(scan)) status = visit_batch(self, scan);
@@ -127,17 +80,7 @@ static rap_status read_piece(void *state, size_t index, size_t worker) {
     RAP_TRY(
         rap_listing_deleted_rows(survey->listing, survey->context, listed, &arena, &self.deleted));
     self.selection = rap_parquet_select(&self.file.parquet.schema, self.reading->wanted, &arena);
-    self.store = self.file.parquet.source;
-    self.source = *self.store;
-    self.source.read = read_held;
-    self.source.state = &self;
-    self.file.parquet.source = &self.source;
-
-    rap_status status = RAP_OK;
-    for (size_t i = 0; !status && i < piece.row_group_count; i++)
-        status = read_row_group(&self, piece.first_row_group + i);
-    rap_buffer_free(&self.held);
-    return status;
+    return read_row_groups(&self, piece);
 }
 
 rap_status rap_source_survey_read(const rap_source_survey *survey,

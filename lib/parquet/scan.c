@@ -12,6 +12,10 @@ enum {
     MAX_NEAR_WINDOW = 256 << 10,
     /* A value's slot and its two levels. */
     ENTRY_SIZE = 18,
+    /* Chunks that cover their bytes more often than this share one copy, if it is not too large. */
+    MOST_NEAR_OVERLAP = 16,
+    MOST_FAR_OVERLAP = 2,
+    MAX_SHARED_SIZE = 1 << 30,
 };
 
 /* Where the scan is in one leaf's chunk. */
@@ -31,6 +35,7 @@ struct rap_parquet_scan {
     rap_parquet_codecs *codecs;
     leaf_scan *leaves;
     rap_parquet_walker *walkers;
+    rap_arena shared; /* Holds the row group, if the walkers share it. */
 
     size_t row_group;
     uint64_t row;
@@ -73,6 +78,7 @@ void rap_parquet_scan_free(rap_parquet_scan *scan) {
         rap_parquet_walker_free(&scan->walkers[i]);
     }
     rap_parquet_codecs_free(scan->codecs);
+    rap_arena_free(&scan->shared);
     free(scan->leaves);
     free(scan->walkers);
     free(scan);
@@ -86,6 +92,28 @@ static size_t window_size(const rap_parquet_scan *scan) {
     size_t window = scan->options.read_ahead / RAP_MAX(scan->selection.leaf_count, 1);
     if (rap_parquet_source_is_near(scan->file->source)) window = RAP_MIN(window, MAX_NEAR_WINDOW);
     return RAP_MAX(window, MIN_WINDOW);
+}
+
+/* Each interleaved column's pages run over all the others' bytes. */
+static rap_status share_overlap(rap_parquet_scan *scan, const rap_parquet_row_group *group) {
+    rap_arena_reset(&scan->shared);
+    size_t count = scan->selection.leaf_count;
+    rap_range *reaches = RAP_NEW_RAW(&scan->shared, rap_range, count);
+    uint64_t start = UINT64_MAX, end = 0, sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        reaches[i] =
+            rap_parquet_walker_reach(scan->file, &group->chunks[scan->selection.leaves[i]]);
+        start = RAP_MIN(start, reaches[i].offset);
+        end = RAP_MAX(end, reaches[i].offset + reaches[i].size);
+        sum += reaches[i].size;
+    }
+    uint64_t most =
+        rap_parquet_source_is_near(scan->file->source) ? MOST_NEAR_OVERLAP : MOST_FAR_OVERLAP;
+    if (end - start > MAX_SHARED_SIZE || sum <= most * (end - start)) return RAP_OK;
+    rap_bytes *bytes = RAP_NEW_RAW(&scan->shared, rap_bytes, count);
+    RAP_TRY(rap_parquet_read_ranges(scan->file->source, reaches, count, &scan->shared, bytes));
+    for (size_t i = 0; i < count; i++) rap_parquet_walker_lend(&scan->walkers[i], bytes[i]);
+    return RAP_OK;
 }
 
 static rap_status start_row_group(rap_parquet_scan *scan) {
@@ -107,6 +135,7 @@ static rap_status start_row_group(rap_parquet_scan *scan) {
                 (double)chunk->metadata.num_values * ENTRY_SIZE;
     }
     scan->row_size = size / (double)group->num_rows;
+    RAP_TRY(share_overlap(scan, group));
     return rap_parquet_walkers_fill(scan->walkers, scan->selection.leaf_count);
 }
 

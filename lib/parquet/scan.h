@@ -7,8 +7,9 @@
  *     }
  *     rap_parquet_scan_free(scan);
  *
- * It holds a page and a dictionary of each leaf, and `read_ahead` bytes of the file. A scan belongs
- * to one thread at a time; several may share a file. */
+ * It holds a page and a dictionary of each leaf, and `read_ahead` bytes of the file, or one row
+ * group of many interleaved columns. A scan belongs to one thread at a time; several may share a
+ * file. */
 #pragma once
 
 #include "lib/parquet/assemble.h"

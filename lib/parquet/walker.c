@@ -36,6 +36,8 @@ void rap_parquet_walker_free(rap_parquet_walker *walker) {
 
 /* What the window holds from the next page on. */
 static rap_bytes held(const rap_parquet_walker *walker) {
+    size_t left = walker->end - walker->at;
+    if (walker->lent.size) return rap_bytes_slice(walker->lent, walker->lent.size - left, left);
     uint64_t passed = RAP_MIN(walker->at - walker->window_at, walker->window.size);
     return rap_bytes_slice(rap_buffer_bytes(&walker->window), passed, walker->window.size - passed);
 }

@@ -22,6 +22,7 @@ typedef struct {
     size_t wanted; /* Bytes from `at` that must be held before the walk can go on. */
     uint64_t window_at;
     rap_buffer window;
+    rap_bytes lent;
 } rap_parquet_walker;
 
 /* Its bytes are valid until the walker next reads. */
@@ -42,6 +43,12 @@ rap_range rap_parquet_walker_reach(const rap_parquet_file *file, const rap_parqu
 void rap_parquet_walker_start(rap_parquet_walker *walker, const rap_parquet_file *file,
                               const rap_parquet_chunk *chunk, rap_parquet_walk_mode mode,
                               size_t window_size);
+
+/* Gives a walk that has just started all the bytes of its reach, so that it reads nothing. */
+static inline void rap_parquet_walker_lend(rap_parquet_walker *walker, rap_bytes reach) {
+    walker->lent = reach;
+}
+
 void rap_parquet_walker_free(rap_parquet_walker *walker);
 
 /* Whether the pages so far hold all of the chunk's values. */

@@ -233,6 +233,17 @@ def test_groups_are_one_read_each_and_other_columns_stay_plain(module_rap, histo
     assert codecs == ["SNAPPY", "ZSTD", "SNAPPY", "ZSTD", "ZSTD", "ZSTD"]
 
 
+def test_hundreds_of_interleaved_columns_are_still_one_read(rap):
+    table = pa.table({"k": [n // 10 for n in range(200)]} | {f"c{i}": range(i, i + 200) for i in range(300)})
+    write(rap.folder / "in" / "0.parquet", table)
+    rewrite(rap, "in", "out", "--key", "k", "--layout", "interleaved", "--row-group-size", "100KB")
+    assert read(rap.folder / "out").equals(table)
+    assert duckdb_rows(files_of(rap.folder / "out")) == table.to_pylist()
+    rap("index", "d", "out", "--key", "k")
+    rows, stats = rap.rows_and_stats("get", "d", 7)
+    assert (rows, stats["reads"]) == (table[70:80].to_pylist(), 1)
+
+
 def test_no_aligned_record_crosses_a_block(rap):
     rng = random.Random(2)
     values = [b"<%04d>" % key + rng.randbytes(1100) + b"</%04d>" % key for key in range(200)]

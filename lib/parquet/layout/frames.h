@@ -14,10 +14,12 @@
  * else to the group's end. So a page's body runs over the other leaves' bytes, and decompresses to
  * PREFIX and the leaf's own FRAMEs.
  *
- * HEADER is the page header with its varints padded, so that it can be filled in last.
+ * HEADER is the page header with its varints padded, so that it can be filled in last. It has a
+ * CRC unless the group has more than 16 leaves.
  * PREFIX is a frame with the whole page's levels, then a bit width or the boolean bitmap.
  * FRAME has the record's values: PLAIN, or dictionary ids in runs with no padding.
- * SIDE repeats the record's own levels, which spares a lookup the read of PREFIX.
+ * SIDE repeats the record's own levels, which spares a lookup the read of PREFIX. Levels that
+ * are all at their maximum have no runs.
  */
 #pragma once
 

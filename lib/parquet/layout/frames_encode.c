@@ -126,7 +126,7 @@ static void put_sized_levels(leaf_encoder *self, const uint8_t *levels, size_t c
                              uint8_t max_level) {
     if (max_level == 0) return;
     self->raw.size = 0;
-    rap_encode_levels(&self->raw, levels, count, max_level);
+    if (levels) rap_encode_levels(&self->raw, levels, count, max_level);
     rap_buffer_put_sized(&self->side, rap_buffer_bytes(&self->raw));
 }
 
@@ -135,7 +135,8 @@ static rap_bytes encode_side(leaf_encoder *self, const rap_parquet_values *recor
     self->side.size = 0;
     if (leaf->max_repetition) rap_buffer_put_varint(&self->side, record->count);
     put_sized_levels(self, record->repetition, record->count, leaf->max_repetition);
-    put_sized_levels(self, record->definition, record->count, leaf->max_definition);
+    put_sized_levels(self, record->value_count < record->count ? record->definition : NULL,
+                     record->count, leaf->max_definition);
     if (leaf->type == RAP_PARQUET_BOOLEAN)
         rap_encode_values(&self->side, leaf, record, RAP_PARQUET_PLAIN);
     return rap_buffer_bytes(&self->side);

@@ -3,7 +3,11 @@
 
 #include <zstd.h>
 
-#define HEADER_SIZE 35
+#define HEADER_SIZE 29
+#define CRC_FIELD_SIZE 6
+
+/* Every page's CRC covers its whole stripe, so their cost grows with the square of the leaves. */
+#define MOST_LEAVES_WITH_CRCS 16
 
 typedef struct {
     size_t start;     /* Of the leaf's chunk. */
@@ -16,6 +20,14 @@ typedef struct {
     leaf_cursor *cursors;
     rap_buffer *out;
 } placer;
+
+static bool has_crcs(const rap_frames_group *group) {
+    return group->leaf_count <= MOST_LEAVES_WITH_CRCS;
+}
+
+static size_t header_size(const rap_frames_group *group) {
+    return HEADER_SIZE + (has_crcs(group) ? CRC_FIELD_SIZE : 0);
+}
 
 static void open_skip(placer *self, leaf_cursor *cursor) {
     rap_buffer_put_u32(self->out, ZSTD_MAGIC_SKIPPABLE_START);
@@ -40,7 +52,7 @@ static void put_heads(placer *self, size_t stripe) {
         close_skip(self, cursor, self->out->size);
         leaf->chunk->offset_index.pages[stripe].offset =
             (int64_t)(self->group->file_offset + self->out->size);
-        rap_buffer_extend(self->out, HEADER_SIZE);
+        rap_buffer_extend(self->out, header_size(self->group));
         rap_buffer_put_bytes(self->out, leaf->pages[stripe].prefix);
         open_skip(self, cursor);
     }
@@ -103,13 +115,14 @@ static uint8_t *put_next_i32(uint8_t *at, int32_t value, size_t size) {
     return at;
 }
 
-static void fill_header(uint8_t *at, const rap_frames_leaf *leaf, size_t stripe, size_t page_size) {
-    rap_bytes body = rap_bytes_of(at + HEADER_SIZE, page_size - HEADER_SIZE);
+static void fill_header(const rap_frames_group *group, uint8_t *at, const rap_frames_leaf *leaf,
+                        size_t stripe, size_t page_size) {
+    rap_bytes body = rap_bytes_of(at + header_size(group), page_size - header_size(group));
     at = put_next_i32(at, RAP_PARQUET_DATA_PAGE, 1);
     at = put_next_i32(at, (int32_t)leaf->pages[stripe].uncompressed_size, 5);
     at = put_next_i32(at, (int32_t)body.size, 5);
-    at = put_next_i32(at, rap_parquet_crc(body), 5);
-    *at++ = 1 << 4 | RAP_THRIFT_STRUCT;
+    if (has_crcs(group)) at = put_next_i32(at, rap_parquet_crc(body), 5);
+    *at++ = (has_crcs(group) ? 1 : 2) << 4 | RAP_THRIFT_STRUCT;
     at = put_next_i32(at, (int32_t)leaf->pages[stripe].entry_count, 5);
     at = put_next_i32(at, leaf->dictionary_count ? RAP_PARQUET_RLE_DICTIONARY : RAP_PARQUET_PLAIN,
                       1);
@@ -132,9 +145,10 @@ static rap_status fill_headers(const placer *self) {
             if (size > RAP_PARQUET_MAX_PAGE_SIZE)
                 return rap_fail(RAP_RESOURCE_EXHAUSTED, "a group needs a page of more than 1 GB");
             page->compressed_page_size = (int32_t)size;
-            fill_header(self->out->data + (page->offset - group->file_offset), leaf, stripe, size);
+            fill_header(group, self->out->data + (page->offset - group->file_offset), leaf, stripe,
+                        size);
             leaf->chunk->metadata.total_uncompressed_size +=
-                HEADER_SIZE + leaf->pages[stripe].uncompressed_size;
+                (int64_t)header_size(group) + leaf->pages[stripe].uncompressed_size;
         }
     }
     return RAP_OK;

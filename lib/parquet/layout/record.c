@@ -161,6 +161,12 @@ static rap_status put_levels(rap_reader *side, uint8_t max_level, size_t count, 
     if (max_level == 0) return RAP_OK;
     rap_bytes runs = rap_reader_sized(side);
     uint8_t *levels = rap_buffer_extend(out, count);
+    if (side->failed) return fail_corrupt();
+    if (runs.size == 0) {
+        memset(levels, max_level, count);
+        *found = counted == max_level ? count : 0;
+        return RAP_OK;
+    }
     RAP_TRY(rap_parquet_decode_levels(runs, max_level, count, levels));
     size_t equal = 0;
     for (size_t i = 0; i < count; i++) equal += levels[i] == counted;
