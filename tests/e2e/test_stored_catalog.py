@@ -1,0 +1,148 @@
+"""Every catalog that a release has written must still give the rows that pyarrow reads from its lake."""
+
+import collections
+import decimal
+import json
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from support import oracle
+from support.program import Rap
+from support.stored_catalog import LAKE, LAYOUTS, SECONDARY, STORED, lake_folder, set_times
+
+RELEASES = sorted(path.name for path in STORED.iterdir())
+USERS = [f"user-{n}" for n in range(7)]
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def stored(request, tmp_path_factory):
+    rap = Rap(tmp_path_factory.mktemp("stored"))
+    with lake_folder():
+        shutil.copytree(STORED / request.param / "lake", LAKE, dirs_exist_ok=True)
+        shutil.copytree(STORED / request.param / "catalog", rap.catalog)
+        set_times()
+        yield rap
+        rap.close()
+
+
+@pytest.fixture(scope="module", params=["probed", "served"])
+def look_up(request, stored):
+    server = ["--server", stored.serve("--cache", 0).address] if request.param == "served" else []
+    return lambda command, *args: stored.rows_and_stats(command, *server, *args)
+
+
+def read(path):
+    return oracle.json_rows(pq.ParquetFile(path).read())
+
+
+def plays():
+    files = sorted(LAKE.glob("plays/day=*/part.parquet"))
+    return [row | {"day": file.parent.name.removeprefix("day=")} for file in files for row in read(file)]
+
+
+def in_time_order(rows):
+    return sorted(rows, key=lambda row: instant(row["ts"]))
+
+
+def instant(text):
+    return text.removesuffix("Z")
+
+
+def grouped(rows, column, values):
+    return [row for value in values for row in rows if row[column] == value]
+
+
+def distinct(rows, column):
+    return list(dict.fromkeys(row[column] for row in rows if row[column] is not None))
+
+
+def test_every_dataset_verifies_and_is_up_to_date(stored):
+    datasets = [report["dataset"] for report in stored.rows("status")]
+    assert set(datasets) >= {"plays", "pairs", *LAYOUTS}
+    for dataset in datasets:
+        stored("verify", dataset)
+        assert b"up to date" in stored("index", dataset).stderr
+
+
+def test_history_is_read(stored):
+    (report,) = stored.rows("status", "plays")
+    assert [(each["operation"], each["files"], each["restored"]) for each in report["versions"]] == [
+        ("index", 3, None),
+        ("rollback", 3, 3),
+        ("index", 3, None),
+        ("compact", 3, None),
+        ("index", 3, None),
+        ("index", 2, None),
+    ]
+
+
+def test_primary_entries(look_up):
+    rows, _ = look_up("get", "plays", *USERS)
+    oracle.assert_rows(rows, grouped(in_time_order(plays()), "user", USERS))
+
+
+def test_composite_keys(look_up):
+    rows = [row | {"pair": json.dumps([row["user"], row["born"]])} for row in plays()]
+    found, _ = look_up("get", "pairs", "--columns", "n", *distinct(rows, "pair"))
+    assert found == [{"n": row["n"]} for row in grouped(rows, "pair", distinct(rows, "pair"))]
+
+
+@pytest.mark.parametrize("column", SECONDARY)
+def test_secondary_entries_of_each_key_type(look_up, column):
+    rows = in_time_order(plays())
+    values = distinct(rows, column)
+    found, _ = look_up("get", "plays", "--by", column, "--", *map(oracle.key_text, values))
+    oracle.assert_rows(found, grouped(rows, column, values))
+
+
+def test_covered_values_and_bounds_need_no_read(look_up):
+    found, stats = look_up("get", "plays", *USERS, "--columns", "user,price,track", "--where", "price > 0")
+    kept = [row for row in grouped(plays(), "user", USERS) if float(row["price"]) > 0]
+    assert collections.Counter((row["user"], row["price"], row["track"]) for row in found) == (
+        collections.Counter((row["user"], row["price"], row["track"]) for row in kept)
+    )
+    assert stats["reads"] == 0
+    found, stats = look_up("get", "plays", *USERS, "--where", "ts > 2025-06-02")
+    assert (found, stats["reads"]) == ([], 0)
+
+
+def test_aggregates_need_no_read(look_up):
+    found, stats = look_up("aggregate", "plays", *USERS)
+    assert stats["reads"] == 0
+    for user, totals in zip(USERS, found, strict=True):
+        rows = grouped(plays(), "user", [user])
+        assert totals == {
+            "user": user,
+            "count()": len(rows),
+            "sum(price)": str(sum(decimal.Decimal(row["price"]) for row in rows)),
+            "sum(n)": sum(row["n"] for row in rows),
+            "min(ts)": in_time_order(rows)[0]["ts"],
+            "max(track)": max(distinct(rows, "track")),
+            "count_by(liked)": collections.Counter(json.dumps(row["liked"]) for row in rows if row["liked"] is not None),
+        }
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_entries_of_prepared_files(look_up, layout):
+    (file,) = (LAKE / layout).glob("*.parquet")
+    rows = read(file)
+    oracle.assert_rows(look_up("get", layout, *USERS)[0], grouped(rows, "user", USERS))
+    tracks = distinct(rows, "track")
+    oracle.assert_rows(look_up("get", layout, "--by", "track", *tracks)[0], grouped(rows, "track", tracks))
+    if layout == "interleaved":
+        assert look_up("get", layout, USERS[0])[1]["reads"] == 1
+
+
+def test_old_fragments_merge_with_new_ones(stored, tmp_path):
+    rap = Rap(tmp_path)
+    shutil.copytree(stored.catalog, rap.catalog)
+    (LAKE / "day=9").rename(LAKE / "plays" / "day=9")
+    try:
+        rap("index", "plays")
+        assert rap.rows("status", "plays")[0]["fragments"] == 3 * (1 + len(SECONDARY))
+        rap("compact", "plays")
+        oracle.assert_rows(rap.rows("get", "plays", *USERS), grouped(in_time_order(plays()), "user", USERS))
+    finally:
+        (LAKE / "plays" / "day=9").rename(LAKE / "day=9")
