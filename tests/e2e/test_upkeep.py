@@ -13,6 +13,7 @@ import pytest
 
 from support import typed_rows
 from support.program import wait_until
+from support.stores import Minio, Proxy
 from support.stubs import pb, services
 
 USERS = 7
@@ -178,8 +179,7 @@ def test_space_is_freed_once_versions_expire(rap):
     rap("index", "plays", "--drop-by", "n")
     rap("compact", "plays")
     assert len(parts(rap)) == 3 * 3 + 2
-    rap("index", "plays", "--retain", "1ms")
-    rap("compact", "plays")
+    rap("index", "plays", "--retain", 0)
     assert len(parts(rap)) == 2
     assert "expired" in rap.fails("rollback", "plays", "--to", 2)
 
@@ -325,3 +325,23 @@ def test_readers_writers_and_compaction_share_a_catalog(rap):
     files = {each["version"]: each["files"] for each in status(rap, "--versions", 100)["versions"]}
     assert len(days_by_version) > 5
     assert all(files.get(version, days) == days for version, days in days_by_version.items())
+
+
+def test_server_on_a_remote_catalog_waits_for_it_and_then_outlives_it(rap, tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as store, Proxy(store) as proxy:
+        rap.env |= store.env(proxy.url) | {"RAP_CATALOG": "s3://lake/catalog"}
+        add_days(rap, [1])
+        proxy.fault = refuse = lambda request, forward: (403, {}, b"")
+        server = rap.serve(ready=False)
+        wait_until(lambda: server.logged("cannot list the catalog"))
+        assert not server.is_serving()
+        proxy.fault = None
+        wait_until(server.is_serving)
+        add_days(rap, [2])
+        wait_until(lambda: server.logged("serving a version")[-1]["version"] == 2)
+
+        proxy.fault = refuse
+        wait_until(lambda: server.logged("cannot take up the latest version"))
+        assert server.is_serving()
+        assert typed_rows.json_rows(get(server)) == rows_of([1, 2])
+        rap.close()
