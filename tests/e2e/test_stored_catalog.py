@@ -120,7 +120,9 @@ def test_aggregates_need_no_read(look_up):
             "sum(n)": sum(row["n"] for row in rows),
             "min(ts)": in_time_order(rows)[0]["ts"],
             "max(track)": max(distinct(rows, "track")),
-            "count_by(liked)": collections.Counter(json.dumps(row["liked"]) for row in rows if row["liked"] is not None),
+            "count_by(liked)": collections.Counter(
+                json.dumps(row["liked"]) for row in rows if row["liked"] is not None
+            ),
         }
 
 
