@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from pyroaring import BitMap
 
 from support import random_data
+from support.footers import Reader, varint
 from support.program import ROOT, Rap
 from support.stubs import pb, services
 
@@ -26,21 +27,8 @@ CODECS = {"none": 0, "snappy": 1, "gzip": 2, "brotli": 4, "zstd": 6, "lz4": 7}
 CONVERTED = {"UTF8": 0, "DECIMAL": 5, "DATE": 6, "UINT_8": 11, "INT_16": 16}
 
 
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
 def sized(data):
     return varint(len(data)) + data
-
-
-def read_varint(data, at):
-    number = shift = 0
-    while True:
-        number |= (data[at] & 127) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 128:
-            return number, at
 
 
 def written(table, **options):
@@ -272,30 +260,24 @@ def requests(server):
 def plain_avro(data):
     """The metadata of an Avro file, and the file with its blocks not compressed."""
 
-    def long(at):
-        number, at = read_varint(data, at)
-        return number >> 1, at
+    reader = Reader(data, 4)
+
+    def long():
+        return reader.varint() >> 1
 
     def put(value):
         return varint(len(value) << 1) + value
 
-    count, at = long(4)
-    texts = []
-    for _ in range(2 * count):
-        size, at = long(at)
-        texts.append(data[at : at + size])
-        at += size
+    texts = [reader.take(long()) for _ in range(2 * long())]
     metadata = dict(zip(texts[::2], texts[1::2], strict=True))
-    sync, at = data[at + 1 : at + 17], at + 17
+    sync = reader.take(17)[1:]
     schema = re.sub(rb',\s*"doc":\s*"[^"]*"', b"", metadata[b"avro.schema"])
     out = data[:4] + b"\x02" + put(b"avro.schema") + put(schema) + b"\0" + sync
-    while at < len(data):
-        count, at = long(at)
-        size, at = long(at)
-        block = data[at : at + size]
+    while reader.at < len(data):
+        count, block = long(), reader.take(long())
         is_deflated = metadata.get(b"avro.codec") == b"deflate"
-        out += varint(count << 1) + put(zlib.decompress(block, -15) if is_deflated else block) + sync
-        at += size + 16
+        out += varint(count << 1) + put(zlib.decompress(block, -15) if is_deflated else block)
+        out += reader.take(len(sync))
     return metadata, out
 
 
@@ -358,10 +340,8 @@ def make_seeds(folder):
     for number in range(12):
         layout = ["frames", "interleaved"][number % 2]
         seeds["records"].append(rewritten(rap, rng, f"r{number}", "--key", "k", "--layout", layout))
-    seeds["footers"] += [
-        seeds["records"][1],
-        rewritten(rap, rng, "p", "--key", "k", "--layout", "page-per-key"),
-    ]
+    paged = rewritten(rap, rng, "paged", "--key", "k", "--layout", "page-per-key")
+    seeds["footers"] += [seeds["records"][1], paged]
     seeds["pages"] += pages(rng)
     seeds["variants"] += variant_values()
     seeds["fragments"] += fragments(rap.catalog)
