@@ -78,7 +78,7 @@ typedef struct {
     rap_inspected_column *columns;
     size_t column_count;
     const rap_field *constants;
-    uint64_t row_groups, rows, bytes;
+    uint64_t row_groups, rows, deleted_rows, bytes;
     bool is_prepared;
 } counted_file;
 
@@ -152,6 +152,9 @@ static rap_status count_file(void *state, size_t index, size_t worker) {
     self->constants = listed->constants ? listed->constants->field : NULL;
     self->row_groups = file->footer.row_group_count;
     self->rows = file->row_count;
+    rap_row_runs deleted;
+    RAP_TRY(rap_listing_deleted_rows(census->listing, census->context, listed, &scratch, &deleted));
+    self->deleted_rows = rap_row_runs_total(rap_row_runs_clip(&scratch, deleted, 0, self->rows));
     self->bytes = opened.object->size;
     self->is_prepared = rap_layout_is_prepared(file);
     for (size_t i = 0; i < file->footer.row_group_count; i++)
@@ -201,6 +204,7 @@ static void add_file(counter *self, const counted_file *file, size_t number) {
     report->prepared_files += file->is_prepared;
     report->row_groups += file->row_groups;
     report->rows += file->rows;
+    report->deleted_rows += file->deleted_rows;
     report->bytes += file->bytes;
     for (size_t i = 0; i < file->column_count; i++) {
         const rap_inspected_column *part = &file->columns[i];

@@ -34,6 +34,7 @@ rap_status rap_inspect(const rap_inspect_options *options, rap_arena *arena, rap
         return rap_status_with_hint(
             rap_fail(RAP_NOT_FOUND, "%s has no data files", rap_url_display(arena, listing.source)),
             "empty files, and names that start with `.` or `_`, are not data");
+    out->snapshot = listing.snapshot;
     rap_census census = {options->context, &listing, .report = out};
     RAP_TRY(rap_census_take(&census, arena));
     if (!options->estimates && !options->has_used_columns && !options->keys.count) return RAP_OK;

@@ -3,7 +3,7 @@
  *     census    adds up every footer
  *     sample    picks row groups, by their share of the bytes
  *     codecs    recompresses their pages        trials   re-encodes and sorts their rows
- *     lookups   tries each layout on them       advice   puts the best changes together
+ *     lookups   tries each layout for a key     advice   puts the best changes together
  */
 #pragma once
 
@@ -69,7 +69,9 @@ typedef struct {
 /* Lives in an arena. */
 typedef struct {
     uint64_t files, prepared_files, row_groups, rows, bytes;
-    double column_bytes; /* Without footers, indexes and filters. */
+    const char *snapshot;  /* Of a table, or NULL. */
+    uint64_t deleted_rows; /* Among `rows`. */
+    double column_bytes;   /* Without footers, indexes and filters. */
     RAP_VECTOR(rap_inspected_column) columns;
     RAP_VECTOR(rap_change) changes; /* The greatest saving first. */
     RAP_VECTOR(rap_lookup_prediction) lookups;

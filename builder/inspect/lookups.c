@@ -1,6 +1,5 @@
 #include "builder/inspect/lookups.h"
 
-#include "builder/inspect/sample.h"
 #include "builder/rewrite/sample.h"
 #include "builder/shrink/output.h"
 #include "builder/shrink/pages.h"
@@ -8,33 +7,34 @@
 
 enum { LAYOUTS = RAP_LAYOUT_INTERLEAVED + 1, READING_MEMORY = 256 << 20, MEASURED_KEYS = 9 };
 
+/* That of a row group by default. */
+enum { SAMPLE_SIZE = 64 << 20 };
+
 /* ---- As it is ---- */
 
 static rap_status add_keys(void *sample, const rap_survey_batch *batch) {
     return rap_key_sample_add(sample, batch);
 }
 
-static rap_status measure_source(const rap_census *census, rap_names keys, rap_path *paths,
+static rap_status measure_source(const rap_source_survey *survey, rap_names keys, rap_path *paths,
                                  rap_arena *arena, rap_lake_figures *out) {
-    rap_source_survey survey;
-    RAP_TRY(rap_source_survey_open(census->context, census->listing, arena, &survey));
     for (size_t i = 0; i < keys.count; i++)
         RAP_TRY(rap_status_prefix(
-            rap_path_resolve_scalar(arena, survey.schema, keys.items[i], &paths[i]), "--key"));
+            rap_path_resolve_scalar(arena, survey->schema, keys.items[i], &paths[i]), "--key"));
     rap_key_sample *sample = rap_key_sample_new(paths, keys.count, arena);
     rap_survey_reading reading = {.wanted = rap_path_project(arena, paths, keys.count),
                                   .workers = rap_pool_width(),
                                   .memory = READING_MEMORY,
                                   .visit = add_keys,
                                   .state = sample};
-    RAP_TRY(rap_source_survey_read(&survey, &reading));
-    return rap_key_sample_measure(sample, &survey, out);
+    RAP_TRY(rap_source_survey_read(survey, &reading));
+    return rap_key_sample_measure(sample, survey, out);
 }
 
 /* ---- In each layout ---- */
 
 typedef struct {
-    const rap_sample *sample;
+    rap_parquet_schema schema;
     const rap_path *keys;
     size_t key_count;
     rap_row_group_rows rows;
@@ -45,7 +45,7 @@ typedef struct {
  */
 static const uint32_t *group_leaves(const simulation *self, rap_layout_kind layout,
                                     rap_arena *arena) {
-    const rap_parquet_schema *schema = &self->sample->opened.parquet.schema;
+    const rap_parquet_schema *schema = &self->schema;
     uint32_t *groups = RAP_NEW(arena, uint32_t, schema->leaf_count), count = 0;
     for (size_t leaf = 0; leaf < schema->leaf_count; leaf++) {
         bool is_key = false;
@@ -58,7 +58,7 @@ static const uint32_t *group_leaves(const simulation *self, rap_layout_kind layo
 
 static rap_status write_sample(const simulation *self, rap_layout_kind layout, rap_arena *arena,
                                rap_bytes *out) {
-    const rap_parquet_schema *schema = &self->sample->opened.parquet.schema;
+    const rap_parquet_schema *schema = &self->schema;
     rap_chunk_options *chunks = RAP_NEW(arena, rap_chunk_options, schema->leaf_count);
     for (size_t leaf = 0; leaf < schema->leaf_count; leaf++) chunks[leaf].codec = RAP_PARQUET_ZSTD;
     rap_file_plan plan = {schema, chunks, layout, .groups = group_leaves(self, layout, arena)};
@@ -91,12 +91,37 @@ static rap_status try_layout(void *state, size_t layout, size_t worker) {
                                     &self->bytes[layout]);
 }
 
-static rap_row_group_rows cut_into_keys(const rap_sample *sample, uint64_t rows_per_key,
-                                        rap_arena *arena) {
+typedef struct {
+    rap_arena *arena;
+    RAP_VECTOR(rap_column) parts;
+    size_t size;
+} gatherer;
+
+static rap_status gather_batch(void *state, const rap_survey_batch *batch) {
+    gatherer *self = state;
+    rap_column copy = rap_column_copy(self->arena, &batch->rows);
+    *RAP_PUSH(self->arena, &self->parts) = copy;
+    self->size += rap_column_size(&copy, 0, copy.length);
+    return self->size < SAMPLE_SIZE ? RAP_OK : rap_fail(RAP_ABORTED, "the sample is full");
+}
+
+/* The source's first rows, as if each `rows_per_key` of them were one key's. */
+static rap_status gather_rows(simulation *self, const rap_source_survey *survey,
+                              uint64_t rows_per_key, rap_arena *arena) {
+    gatherer gathered = {.arena = arena};
+    rap_survey_reading reading = {survey->stored, 1, READING_MEMORY, gather_batch, &gathered};
+    rap_status status = rap_source_survey_read(survey, &reading);
+    if (gathered.size < SAMPLE_SIZE) RAP_TRY(status);
+    rap_status_free(status);
+    rap_column rows =
+        rap_column_concat(arena, survey->stored, gathered.parts.items, gathered.parts.count);
+    RAP_TRY(rap_parquet_schema_of_fields(survey->stored, arena, &self->schema));
+    rap_parquet_values *leaves = RAP_NEW(arena, rap_parquet_values, self->schema.leaf_count);
     RAP_VECTOR(uint32_t) key_rows = {0};
-    for (size_t left = sample->row_count; left; left -= RAP_MIN(left, rows_per_key))
+    for (size_t left = rows.length; left; left -= RAP_MIN(left, rows_per_key))
         *RAP_PUSH(arena, &key_rows) = (uint32_t)RAP_MIN(left, rows_per_key);
-    return (rap_row_group_rows){sample->values, sample->row_count, key_rows.items, key_rows.count};
+    self->rows = (rap_row_group_rows){leaves, rows.length, key_rows.items, key_rows.count};
+    return rap_parquet_shred(&self->schema, &rows, arena, leaves);
 }
 
 rap_status rap_predict_lookups(const rap_census *census, rap_names keys, rap_arena *arena) {
@@ -104,15 +129,15 @@ rap_status rap_predict_lookups(const rap_census *census, rap_names keys, rap_are
     rap_inspection *report = census->report;
     rap_path *paths = RAP_NEW(&scratch, rap_path, keys.count);
     rap_lake_figures now;
-    RAP_TRY(measure_source(census, keys, paths, &scratch, &now));
+    rap_source_survey survey;
+    RAP_TRY(rap_source_survey_open(census->context, census->listing, &scratch, &survey));
+    RAP_TRY(measure_source(&survey, keys, paths, &scratch, &now));
     *RAP_PUSH(arena, &report->lookups) =
         (rap_lookup_prediction){"as it is", now.files_per_key, now.bytes_per_lookup};
 
-    rap_sample sample;
-    RAP_TRY(rap_sample_largest_file(census, &scratch, &sample));
-    if (!sample.row_count || !now.rows_per_key) return RAP_OK;
-    simulation self = {&sample, paths, keys.count,
-                       .rows = cut_into_keys(&sample, now.rows_per_key, &scratch)};
+    if (!now.rows_per_key) return RAP_OK;
+    simulation self = {.keys = paths, .key_count = keys.count};
+    RAP_TRY(gather_rows(&self, &survey, now.rows_per_key, &scratch));
     RAP_TRY(rap_pool_run(LAYOUTS, try_layout, &self));
     /* A key with more rows than the sample costs as many samples. */
     double times = (double)now.rows_per_key / self.rows.key_rows[0];

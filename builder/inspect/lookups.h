@@ -1,7 +1,8 @@
 /* Predicts what a lookup by a key would read in each layout.
  *
  * It reads the key's column in every file, for a typical key's rows and what they cost now. Then it
- * writes one sample in each layout, with that many rows to a key, and measures a lookup in it. */
+ * writes one row group in each layout, with that many rows to a key, and measures a lookup in it.
+ */
 #pragma once
 
 #include "builder/inspect/census.h"

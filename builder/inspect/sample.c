@@ -81,12 +81,6 @@ static rap_status open_sample(void *state, size_t index, size_t worker) {
     return sample->is_deep ? decode_rows(sample, self->row_limit) : RAP_OK;
 }
 
-static rap_status open_samples(picker *self, size_t count, rap_arena *arena) {
-    rap_status status = rap_pool_run(count, open_sample, self);
-    for (size_t i = 0; i < count; i++) rap_arena_adopt(arena, &self->samples[i].arena);
-    return status;
-}
-
 static size_t earned(double bytes, double price, size_t least, size_t most) {
     return (size_t)RAP_MIN(RAP_MAX(bytes / price, (double)least), (double)most);
 }
@@ -120,7 +114,9 @@ rap_status rap_samples_take(const rap_census *census, rap_arena *arena, rap_samp
     picker self = {census, place_points(census, out->bytes, count, arena),
                    RAP_NEW(arena, rap_sample, count),
                    earned(out->bytes, BYTES_PER_ROW, LEAST_ROWS, MOST_ROWS)};
-    RAP_TRY(open_samples(&self, count, arena));
+    rap_status status = rap_pool_run(count, open_sample, &self);
+    for (size_t i = 0; i < count; i++) rap_arena_adopt(arena, &self.samples[i].arena);
+    RAP_TRY(status);
 
     for (rap_sample *sample = self.samples; sample < self.samples + count; sample++) {
         if (!sample->group) continue;
@@ -136,14 +132,4 @@ rap_status rap_samples_take(const rap_census *census, rap_arena *arena, rap_samp
     for (size_t i = 0; i < out->all.count; i++)
         if (out->all.items[i].is_deep) *RAP_PUSH(arena, &out->deep) = &out->all.items[i];
     return RAP_OK;
-}
-
-rap_status rap_sample_largest_file(const rap_census *census, rap_arena *arena, rap_sample *out) {
-    *out = (rap_sample){0};
-    const rap_listed_file *files = census->listing->files.items;
-    point at = {.is_deep = true};
-    for (size_t i = 0; i < census->listing->files.count; i++)
-        if (files[i].object.size > files[at.file].object.size) at.file = i;
-    picker self = {census, &at, out, MOST_ROWS};
-    return open_samples(&self, RAP_MIN(census->listing->files.count, 1), arena);
 }

@@ -29,7 +29,3 @@ typedef struct {
 /* A larger lake gets more. There are none if all its files are prepared or empty. */
 RAP_MUST_USE rap_status rap_samples_take(const rap_census *census, rap_arena *arena,
                                          rap_samples *out);
-
-/* One deep sample from the largest file, prepared or not. It has no rows if the lake has none. */
-RAP_MUST_USE rap_status rap_sample_largest_file(const rap_census *census, rap_arena *arena,
-                                                rap_sample *out);

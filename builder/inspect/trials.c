@@ -6,6 +6,8 @@
 #include "builder/shrink/plan.h"
 #include "lib/base/pool.h"
 
+enum { USUAL_DICTIONARY_LIMIT = 1 << 20 };
+
 typedef double encoded_sizes[RAP_ENCODE_SMALLEST];
 
 /* One trial on one sample. */
@@ -60,6 +62,11 @@ static rap_status encode(void *state, size_t index, size_t worker) {
     rap_chunk_options options = rap_shrink_present_options(leaf, chunk);
     if (choice || (self->is_moved && options.encoding == RAP_ENCODE_PLAIN))
         options.encoding = choice;
+    /* Pages that are kept have their dictionary, even if a writer would now go without. */
+    if (!self->is_moved && options.encoding == RAP_ENCODE_DEFAULT) {
+        options.encoding = RAP_ENCODE_DICTIONARY;
+        options.dictionary_limit = USUAL_DICTIONARY_LIMIT;
+    }
     if (self->trial->uses_reference) options.codec = RAP_PARQUET_ZSTD;
     if (!choice && !self->is_moved && !self->trial->uses_reference && is_whole(self->sample)) {
         self->sizes[number][choice] = (double)chunk->total_compressed_size;

@@ -47,7 +47,7 @@ rap_status rap_shrink_raw_page(const rap_parquet_page_header *header, rap_bytes 
     }
     rap_bytes stored = rap_bytes_slice(body, levels, body.size - levels);
     size_t size = (size_t)header->uncompressed_page_size - levels;
-    RAP_TRY(rap_parquet_codec_check_size(codec, stored.size, size));
+    RAP_TRY(rap_parquet_codec_check_size(codec, stored, size));
     uint8_t *into = rap_buffer_reserve(scratch, size);
     *out = (rap_raw_page){rap_bytes_slice(body, 0, levels), rap_bytes_of(into, size)};
     return rap_parquet_decompress(rap_shrink_codecs(), codec, stored, into, size);

@@ -82,10 +82,12 @@ static void add_predictions(json_object *line, const rap_inspection *report) {
 void rap_inspection_print_json(const rap_inspection *report) {
     RAP_ARENA(arena);
     json_object *line = rap_document_new(&arena);
+    if (report->snapshot) rap_document_set_text(line, "snapshot", report->snapshot);
     set_count(line, "files", (double)report->files);
     set_count(line, "prepared_files", (double)report->prepared_files);
     set_count(line, "row_groups", (double)report->row_groups);
     set_count(line, "rows", (double)report->rows);
+    set_count(line, "deleted_rows", (double)report->deleted_rows);
     set_count(line, "bytes", (double)report->bytes);
     json_object *columns = add_array(line, "columns");
     for (size_t i = 0; i < report->columns.count; i++)

@@ -154,6 +154,9 @@ static void print_advice(const rap_inspection *report) {
 void rap_inspection_print_tables(const rap_inspection *report) {
     printf("files: %" PRIu64 ", row groups: %" PRIu64 ", rows: %" PRIu64 ", size: %s\n",
            report->files, report->row_groups, report->rows, rap_text_size(report->bytes).text);
+    if (report->snapshot)
+        printf("%s, which has deleted %" PRIu64 " of those rows\n", report->snapshot,
+               report->deleted_rows);
     if (report->prepared_files)
         printf("prepared files: %" PRIu64 ", in which only drops are estimated\n",
                report->prepared_files);

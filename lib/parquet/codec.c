@@ -14,6 +14,8 @@
 #include <strings.h>
 #include <zstd.h>
 
+enum { SMALL_PAGE_SIZE = 8 << 20, USUAL_RATIO = 32 };
+
 struct rap_parquet_codecs {
     ZSTD_CCtx *zstd_compressor;
     ZSTD_DCtx *zstd_decompressor;
@@ -241,11 +243,36 @@ static rap_status fail_corrupt(rap_parquet_codec codec) {
                     rap_parquet_codec_name(codec));
 }
 
-rap_status rap_parquet_codec_check_size(rap_parquet_codec codec, size_t stored, size_t size) {
+/* Decompresses into nothing, to count. */
+static bool brotli_holds(rap_bytes stored, size_t size) {
+    BrotliDecoderState *state = made(BrotliDecoderCreateInstance(NULL, NULL, NULL));
+    BrotliDecoderResult result = BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT;
+    size_t total = 0;
+    while (total < size && result == BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT) {
+        size_t no_room = 0, taken = 0;
+        result =
+            BrotliDecoderDecompressStream(state, &stored.size, &stored.data, &no_room, NULL, NULL);
+        BrotliDecoderTakeOutput(state, &taken);
+        total += taken;
+    }
+    BrotliDecoderDestroyInstance(state);
+    return total >= size;
+}
+
+/* These two codecs can reach any ratio, so a large page with a rare one must show that it does. */
+static bool is_credible(rap_parquet_codec codec, rap_bytes stored, size_t size) {
+    if (size <= SMALL_PAGE_SIZE || size / USUAL_RATIO <= stored.size) return true;
+    if (codec == RAP_PARQUET_BROTLI) return brotli_holds(stored, size);
+    if (codec != RAP_PARQUET_ZSTD) return true;
+    unsigned long long bound = ZSTD_decompressBound(stored.data, stored.size);
+    return bound != ZSTD_CONTENTSIZE_ERROR && size <= bound;
+}
+
+rap_status rap_parquet_codec_check_size(rap_parquet_codec codec, rap_bytes stored, size_t size) {
     RAP_TRY(check_known(codec));
     size_t ratio = facts[codec].max_ratio;
-    bool fits = size <= RAP_PARQUET_MAX_PAGE_SIZE && (!ratio || size <= stored * ratio);
-    return fits ? RAP_OK : fail_corrupt(codec);
+    bool fits = size <= RAP_PARQUET_MAX_PAGE_SIZE && (!ratio || size <= stored.size * ratio);
+    return fits && is_credible(codec, stored, size) ? RAP_OK : fail_corrupt(codec);
 }
 
 rap_status rap_parquet_decompress(rap_parquet_codecs *codecs, rap_parquet_codec codec,

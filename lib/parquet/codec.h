@@ -19,8 +19,8 @@ RAP_MUST_USE rap_status rap_parquet_codec_check_level(rap_parquet_codec codec, i
 RAP_MUST_USE rap_status rap_parquet_compress(rap_parquet_codecs *codecs, rap_parquet_codec codec,
                                              int level, rap_bytes raw, rap_buffer *out);
 
-/* Fails unless `stored` bytes could hold `size` under the codec. Call it before allocating. */
-RAP_MUST_USE rap_status rap_parquet_codec_check_size(rap_parquet_codec codec, size_t stored,
+/* Fails unless `stored` could hold `size` bytes under the codec. Call it before allocating. */
+RAP_MUST_USE rap_status rap_parquet_codec_check_size(rap_parquet_codec codec, rap_bytes stored,
                                                      size_t size);
 
 /* Fills exactly `size` bytes, or fails. ZSTD may have many frames, skippable ones among them. */

@@ -41,8 +41,8 @@ static rap_status add_jobs(map_builder *self, uint32_t leaf) {
         uint64_t first = file->first_rows[i], end = file->first_rows[i + 1];
         if (first == end) continue;
         const rap_parquet_chunk *chunk = &file->footer.row_groups[i].chunks[leaf];
-        RAP_TRY(rap_parquet_in_column(rap_parquet_codec_check_size(chunk->metadata.codec, 0, 0),
-                                      file, leaf));
+        RAP_TRY(rap_parquet_in_column(
+            rap_parquet_codec_check_size(chunk->metadata.codec, (rap_bytes){0}, 0), file, leaf));
         *RAP_PUSH(&self->scratch, &self->jobs) =
             (chunk_job){leaf, chunk, first, end, .next_row = first};
     }

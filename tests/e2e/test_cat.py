@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support import footers, oracle, random_data, variants
-from support.program import RAP
+from support.program import RAP, parse_rows
 from support.rewritten import connect, write
 
 IS_SANITIZED = b"__asan_init" in RAP.read_bytes()
@@ -128,7 +128,9 @@ PAGE_LIES = {
 
 def small_file(rap, codec="zstd"):
     words = [f"word-{n % 9}" for n in range(100)]
-    return write(rap.folder / "a.parquet", {"w": words}, compression=codec).read_bytes()
+    return write(
+        rap.folder / "a.parquet", {"w": words}, compression=codec, data_page_version="1.0"
+    ).read_bytes()
 
 
 def thrifty_refusal(rap, data):
@@ -168,11 +170,19 @@ def test_lying_page_header_is_refused_with_no_large_allocation(rap, lie, codec):
     assert "column `w`" in thrifty_refusal(rap, footers.join(body, footer))
 
 
+@pytest.mark.parametrize("codec", ["zstd", "brotli"])
+def test_page_that_truly_has_a_huge_ratio_is_read(rap, codec):
+    write(rap.folder / "a.parquet", {"w": ["a" * (20 << 20)]}, compression=codec)
+    assert rap.rows("cat", "a.parquet") == [{"w": "a" * (20 << 20)}]
+
+
 def test_lying_lengths_are_refused_with_no_large_allocation(rap):
     data = small_file(rap)
     assert "longer than the file" in thrifty_refusal(rap, data[:-8] + b"\xff\xff\xff\x7fPAR1")
     endless_list = b"\x15\x02\x19\xfc" + footers.varint(1 << 40)
-    assert "corrupt" in thrifty_refusal(rap, b"PAR1" + endless_list + bytes([len(endless_list)]) + b"\0\0\0PAR1")
+    assert "corrupt" in thrifty_refusal(
+        rap, b"PAR1" + endless_list + bytes([len(endless_list)]) + b"\0\0\0PAR1"
+    )
 
 
 # ---- Limits ----
@@ -199,10 +209,14 @@ def test_schema_nests_up_to_the_limit(rap):
 
 def test_row_with_too_many_values_is_refused(rap):
     count = (1 << 26) + 1
-    body, footer = footers.split(write(rap.folder / "a.parquet", {"l": [[None]]}, compression="none").read_bytes())
+    body, footer = footers.split(
+        write(rap.folder / "a.parquet", {"l": [[None]]}, compression="none").read_bytes()
+    )
     levels = [b"\x02\x00" + footers.varint((count - 1) << 1) + b"\x01", footers.varint(count << 1) + b"\x02"]
     page = b"".join(len(runs).to_bytes(4, "little") + runs for runs in levels)
-    body = b"PAR1" + footers.encode({1: 0, 2: len(page), 3: len(page), 5: {1: count, 2: 0, 3: 3, 4: 3}}) + page
+    body = (
+        b"PAR1" + footers.encode({1: 0, 2: len(page), 3: len(page), 5: {1: count, 2: 0, 3: 3, 4: 3}}) + page
+    )
     first_chunk(footer).update({footers.NUM_VALUES: count, 7: len(body) - 4, 9: 4, 11: 0})
     assert "more than 67108864 values" in refusal(rap, footers.join(body, footer))
 
@@ -227,12 +241,15 @@ def test_public_file_is_refused_with_its_name_and_the_reason(rap, parquet_testin
 @pytest.mark.parametrize("name", ["map_no_value", "nested_structs.rust"])
 def test_odd_public_file_reads_as_pyarrow_reads_it(rap, parquet_testing, name):
     file = parquet_testing / "other" / f"{name}.parquet"
-    oracle.assert_rows(rap.rows("cat", file), oracle.json_rows(pq.read_table(file)))
+    signless = rap("cat", file).stdout.replace(b'"+', b'"')  # numpy puts no sign before a long year.
+    oracle.assert_rows(parse_rows(signless), oracle.json_rows(pq.read_table(file)))
 
 
 def test_map_whose_keys_are_optional_is_read(rap, parquet_testing):
     file = parquet_testing / "other" / "incorrect_map_schema.parquet"
-    ((entries,),) = connect().execute("SELECT map_entries(my_map) FROM read_parquet(?)", [str(file)]).fetchall()
+    ((entries,),) = (
+        connect().execute("SELECT map_entries(my_map) FROM read_parquet(?)", [str(file)]).fetchall()
+    )
     assert rap.rows("cat", file) == [{"my_map": entries}]
 
 
@@ -240,7 +257,9 @@ def test_sparks_int96_past_the_range_of_nanoseconds_is_read(rap, parquet_testing
     microseconds = [1704141296123456, 1704070800000000, 253402225200000000, 1735599600000000]
     microseconds += [None, 9089380393200000000]
     got = [row["a"] for row in rap.rows("cat", parquet_testing / "other" / "int96_from_spark.parquet")]
-    assert [text and text.lstrip("+") for text in got] == [n and oracle.instant(n, "us") + "Z" for n in microseconds]
+    assert [text and text.lstrip("+") for text in got] == [
+        n and oracle.instant(n, "us") + "Z" for n in microseconds
+    ]
 
 
 def exact_rows(done):
@@ -249,8 +268,13 @@ def exact_rows(done):
 
 def test_public_variant_values_print_as_json(rap, parquet_testing):
     values = sorted((parquet_testing / "variant").glob("*.value"))
-    parts = [{"metadata": file.with_suffix(".metadata").read_bytes(), "value": file.read_bytes()} for file in values]
-    body, footer = footers.split(write(rap.folder / "a.parquet", {"v": parts}, store_schema=False).read_bytes())
+    parts = [
+        {"metadata": file.with_suffix(".metadata").read_bytes(), "value": file.read_bytes()}
+        for file in values
+    ]
+    body, footer = footers.split(
+        write(rap.folder / "a.parquet", {"v": parts}, store_schema=False).read_bytes()
+    )
     footer[footers.SCHEMA][1][10] = {16: {}}
     (rap.folder / "a.parquet").write_bytes(footers.join(body, footer))
     rows = exact_rows(rap("cat", "a.parquet"))

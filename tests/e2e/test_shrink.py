@@ -69,7 +69,7 @@ def random_files(tmp_path_factory):
     for seed in range(12):
         rng = random.Random(seed)
         schema = random_data.random_schema(rng, columns=4)
-        table = random_data.random_table(rng, schema, [0, 1, 90, 250][min(seed, 2 + seed % 2)])
+        table = random_data.random_table(rng, schema, [0, 3, 90, 250][min(seed, 2 + seed % 2)])
         write(folder / f"{seed:02d}.parquet", table, **random_data.random_writer_options(rng, schema))
     return Corpus(folder)
 
@@ -268,11 +268,16 @@ def test_dropped_values_survive_nowhere(rap):
     field = {"type": "string", "nullable": True, "metadata": {}}
     who = {"type": "struct", "fields": [field | {"name": "name"}, field | {"name": "email"}]}
     spark = {"type": "struct", "fields": [field | {"name": "secret"}, field | {"name": "who", "type": who}]}
-    pandas = {"index_columns": ["secret"], "columns": [{"name": n, "field_name": n} for n in ("id", "secret")]}
+    pandas = {
+        "index_columns": ["secret"],
+        "columns": [{"name": n, "field_name": n} for n in ("id", "secret")],
+    }
     geo = {"primary_column": "secret", "columns": {"secret": {"bbox": [48.8566, 2.3522]}, "kind": {}}}
     schemas = {"org.apache.spark.sql.parquet.row.metadata": spark, "pandas": pandas, "geo": geo}
     schemas["parquet.avro.schema"] = {"fields": [{"name": "secret"}]}
-    table = events().replace_schema_metadata({"owner": "finance"} | {k: json.dumps(v) for k, v in schemas.items()})
+    table = events().replace_schema_metadata(
+        {"owner": "finance"} | {k: json.dumps(v) for k, v in schemas.items()}
+    )
     table = table.cast(table.schema.set(1, table.field(1).with_metadata({"values": "classified"})))
     write(rap.folder / "in" / "part.parquet", table, compression="none", write_page_index=True)
     rewrite(rap, "in", "out", "--drop", "secret,who.email")
@@ -315,7 +320,10 @@ def test_struct_that_loses_every_field_goes_too_and_files_may_lack_the_column(ra
     write(rap.folder / "in" / "a.parquet", {"id": [1]})
     write(rap.folder / "in" / "b.parquet", {"id": [2], "s": [{"t": {"x": 1}}]})
     rewrite(rap, "in", "out", "--drop", "s.t.x")
-    assert [read_file(file).to_pylist() for file in files_of(rap.folder / "out")] == [[{"id": 1}], [{"id": 2}]]
+    assert [read_file(file).to_pylist() for file in files_of(rap.folder / "out")] == [
+        [{"id": 1}],
+        [{"id": 2}],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -373,8 +381,8 @@ def prepared(module_rap, request):
 
 def reads_of_a_key(rap, folder, table):
     rap("index", folder.name, folder, "--key", "user")
-    rows, stats = rap.rows_and_stats("get", folder.name, 7, "--columns", "id,price")
-    want = table.filter(pc.equal(table["user"], 7)).select(["id", "price"])
+    rows, stats = rap.rows_and_stats("get", folder.name, 7, "--columns", "price")
+    want = table.filter(pc.equal(table["user"], 7)).select(["price"])
     oracle.assert_rows(rows, oracle.json_rows(want))
     return stats["reads"], stats["bytes"]
 
@@ -436,7 +444,16 @@ def test_sort_spills_and_makes_the_file_smaller(rap):
 
 def test_options_combine_with_a_rewrite_that_moves_rows(rap):
     write_events(rap.folder / "in" / "part.parquet")
-    options = ["--drop", "secret,who.email", "--round", "price=1", "--encoding", "at=delta", "--codec", "gzip"]
+    options = [
+        "--drop",
+        "secret,who.email",
+        "--round",
+        "price=1",
+        "--encoding",
+        "at=delta",
+        "--codec",
+        "gzip",
+    ]
     moved = rewrite(rap, "in", "moved", "--key", "id", "--buckets", 2, *options)
     kept = rewrite(rap, "in", "kept", *options)
     assert moved["largest_error"] == kept["largest_error"]

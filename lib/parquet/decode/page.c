@@ -54,7 +54,7 @@ static rap_status prepare(rap_parquet_open_page *page, const rap_parquet_page_he
     page->input = rap_parquet_input_of(stored);
     page->inflation =
         (rap_parquet_inflation){.codecs = codecs, .codec = codec, .stored = stored, .size = size};
-    return rap_parquet_codec_check_size(codec, stored.size, size);
+    return rap_parquet_codec_check_size(codec, stored, size);
 }
 
 rap_status rap_parquet_page_open(rap_parquet_open_page *page, const rap_parquet_page_header *header,

@@ -87,7 +87,7 @@ static rap_status make_room(const rap_buffer *out, uint64_t more) {
 static rap_status inflate_frame(ZSTD_DCtx *zstd, rap_bytes frame, rap_buffer *out) {
     unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.size);
     if (size > RAP_PARQUET_MAX_PAGE_SIZE) return fail_corrupt();
-    RAP_TRY(rap_parquet_codec_check_size(RAP_PARQUET_ZSTD, frame.size, size));
+    RAP_TRY(rap_parquet_codec_check_size(RAP_PARQUET_ZSTD, frame, size));
     RAP_TRY(make_room(out, size));
     uint8_t *into = rap_buffer_extend(out, size);
     return ZSTD_decompressDCtx(zstd, into, size, frame.data, frame.size) == size ? RAP_OK

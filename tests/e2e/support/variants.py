@@ -71,7 +71,11 @@ def decode(names, data):
 def matches(got, want):
     """`got` is rap's JSON, parsed with decimal.Decimal for its floats."""
     if isinstance(want, dict):
-        return isinstance(got, dict) and got.keys() == want.keys() and all(matches(got[k], want[k]) for k in want)
+        return (
+            isinstance(got, dict)
+            and got.keys() == want.keys()
+            and all(matches(got[k], want[k]) for k in want)
+        )
     if isinstance(want, list):
         return isinstance(got, list) and len(got) == len(want) and all(map(matches, got, want))
     if isinstance(want, float):

@@ -153,7 +153,8 @@ static void put_data_page(chunk *self, const rap_parquet_values *page, size_t fi
     rap_parquet_page_header header = {
         .has_data = !self->form.is_version_2,
         .has_data_v2 = self->form.is_version_2,
-        .data = {(int32_t)page->count, encoding, RAP_PARQUET_RLE, .repetition_level_encoding = RAP_PARQUET_RLE},
+        .data = {(int32_t)page->count, encoding, RAP_PARQUET_RLE,
+                 .repetition_level_encoding = RAP_PARQUET_RLE},
         .data_v2 = {(int32_t)page->count, .num_rows = (int32_t)rap_parquet_values_row_count(page),
                     .encoding = encoding}};
     if (self->form.is_version_2) {
@@ -320,7 +321,8 @@ static void check_encoding(rap_parquet_type type, rap_parquet_encoding encoding,
 Test(decode, plain_gives_any_rows) {
     const rap_parquet_type types[] = {RAP_PARQUET_BOOLEAN, RAP_PARQUET_INT32, RAP_PARQUET_DOUBLE,
                                       RAP_PARQUET_BYTE_ARRAY, RAP_PARQUET_FIXED_LEN_BYTE_ARRAY};
-    for (size_t i = 0; i < RAP_COUNT(types); i++) check_encoding(types[i], RAP_PARQUET_PLAIN, false);
+    for (size_t i = 0; i < RAP_COUNT(types); i++)
+        check_encoding(types[i], RAP_PARQUET_PLAIN, false);
 }
 
 Test(decode, dictionary_gives_any_rows) {
