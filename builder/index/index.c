@@ -120,7 +120,8 @@ static rap_status start(update *self, rap_index_outcome *out) {
     RAP_TRY(
         rap_build_plan_find_base(self->catalog, self->context, self->request, &arena, &version));
     rap_base base;
-    RAP_TRY(rap_base_open(self->catalog, self->context, version, &arena, &base));
+    RAP_TRY(rap_base_open_for(self->catalog, self->context, version, self->request->rebuild, &arena,
+                              &base));
     rap_build_plan plan;
     RAP_TRY(rap_build_plan_start(self->context, self->request, &base, &arena, &plan));
     RAP_TRY(rap_build_plan_bind(&plan, SIZE_MAX, &arena));

@@ -22,6 +22,15 @@ rap_status rap_base_open(const rap_catalog *catalog, const rap_context *context,
     return RAP_OK;
 }
 
+rap_status rap_base_open_for(const rap_catalog *catalog, const rap_context *context,
+                             const rap_version *version, bool replace, rap_arena *arena,
+                             rap_base *out) {
+    rap_status status = rap_base_open(catalog, context, version, arena, out);
+    if (!replace || rap_status_code(status) != RAP_DATA_LOSS) return status;
+    rap_status_free(status);
+    return RAP_OK;
+}
+
 static int compare_to_path(const void *path, const void *file) {
     return strcmp(path, (*(const rap_file *const *)file)->path);
 }

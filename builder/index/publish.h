@@ -14,6 +14,12 @@ typedef struct {
 RAP_MUST_USE rap_status rap_base_open(const rap_catalog *catalog, const rap_context *context,
                                       const rap_version *version, rap_arena *arena, rap_base *out);
 
+/* The same, but a base that is to be replaced counts as empty if its list of files is damaged. So
+ * a rebuild mends it. */
+RAP_MUST_USE rap_status rap_base_open_for(const rap_catalog *catalog, const rap_context *context,
+                                          const rap_version *version, bool replace,
+                                          rap_arena *arena, rap_base *out);
+
 /* Or NULL. */
 const rap_file *rap_base_find(const rap_base *base, const char *path);
 

@@ -77,7 +77,7 @@ static rap_status compare_with_source(const rap_catalog *catalog, const rap_cont
                                       const rap_index_request *request, const rap_version *latest,
                                       rap_arena *arena, rap_job_plan *out) {
     rap_base base;
-    RAP_TRY(rap_base_open(catalog, context, latest, arena, &base));
+    RAP_TRY(rap_base_open_for(catalog, context, latest, request->rebuild, arena, &base));
     rap_build_plan *build = RAP_NEW(arena, rap_build_plan, 1);
     RAP_TRY(rap_build_plan_start(context, request, &base, arena, build));
     RAP_TRY(rap_build_plan_bind(build, SAMPLED_FILES, arena));

@@ -81,7 +81,8 @@ static rap_status publish(rap_job *job, uint64_t memory, rap_arena *arena) {
     const rap_version *version = NULL;
     RAP_TRY(find_base(job, arena, &version));
     rap_base base;
-    RAP_TRY(rap_base_open(folder->catalog, folder->context, version, arena, &base));
+    RAP_TRY(
+        rap_base_open_for(folder->catalog, folder->context, version, plan->replace, arena, &base));
     rap_draft draft = {.base = &base,
                        .dataset = plan->dataset,
                        .table_schema = plan->dataset.table_format ? plan->schema : NULL,

@@ -91,7 +91,8 @@ rap_status rap_part_fail_malformed(const rap_part_file *file, const char *what) 
 /* A part that a version names must be there, and whole. */
 static rap_status as_read_failure(rap_status status) {
     rap_code code = rap_status_code(status);
-    if (code != RAP_NOT_FOUND && code != RAP_FAILED_PRECONDITION && code != RAP_OUT_OF_RANGE)
+    if (code != RAP_NOT_FOUND && code != RAP_FAILED_PRECONDITION && code != RAP_OUT_OF_RANGE &&
+        code != RAP_DATA_LOSS)
         return status;
     status = rap_status_prefix(status, "a part of the index is missing or cut short");
     status = rap_status_with_hint(status, "try again if its version has just expired; otherwise "

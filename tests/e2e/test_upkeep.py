@@ -131,10 +131,11 @@ def test_wrong_name_gets_the_nearest(rap, command):
     assert "cannot be a dataset's name" in rap.fails(command, "../lake")
 
 
-def test_verify_names_every_damaged_part_and_a_rebuild_mends_them(rap):
+@pytest.mark.parametrize("job", [(), ("--job", "mend", "--part", "0/1")], ids=["alone", "job"])
+def test_verify_names_every_damaged_part_and_a_rebuild_mends_them(rap, job):
     add_days(rap, [1, 2], "--by", "n")
     assert b"is sound" in rap("verify", "plays").stderr
-    cut, missing, *flipped = sorted(parts(rap))
+    cut, missing, *flipped = sorted(parts(rap), key=lambda part: not part.read_bytes().startswith(b"RAPT"))
     cut.write_bytes(cut.read_bytes()[:-1])
     missing.unlink()
     for part in flipped:
@@ -142,10 +143,11 @@ def test_verify_names_every_damaged_part_and_a_rebuild_mends_them(rap):
     errors = rap.fails("verify", "plays")
     assert all(part.name in errors for part in (cut, missing, *flipped))
     assert "--rebuild" in errors
-    rap("index", "plays", "--rebuild")
+    rap("index", "plays", "--rebuild", *job)
     rap("verify", "plays")
     assert rap.rows("get", "plays", "u1") == rows_of([1, 2])
     assert "version 2 of plays has 6 problems" in rap.fails("verify", "plays", "--at", 2)
+    rap("compact", "plays")
 
 
 def test_verify_names_every_changed_and_missing_file(rap):
