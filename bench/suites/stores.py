@@ -1,20 +1,18 @@
 """A user's rows from a store that adds 30 ms to each request, with no cache of lake bytes."""
 
 import statistics
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from bench.harness import peers
 from bench.harness.bench import Bench, getter
 from bench.harness.lake import Lake
+from bench.harness.range_files import RangeFileSystem
 from bench.harness.slow_store import Logged, SlowStore
 from bench.harness.timing import race, time_each
-from support.program import TOOLS
 
 SOURCE = "s3://lake/plays"
 
@@ -42,38 +40,18 @@ def url_of(lake: Lake, file: Path | str) -> str:
     return f"s3://lake/{Path(file).relative_to(lake.folder)}"
 
 
-def duckdb_told_the_bucket(bench: Bench, lake: Lake, store: SlowStore, settings: str = "") -> peers.Lookup:
-    """DuckDB's shell from conda-forge, since the Python package would have to download httpfs.
-
-    It keeps footers and what HEAD said, and like rap no bytes of the lake.
-    """
-    out = bench.scratch / "duckdb.parquet"
-    shell = bench.cleanup.enter_context(
-        subprocess.Popen(
-            [TOOLS / "remote-duckdb" / "bin" / "duckdb", "-bail", "-list", "-noheader"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-    )
-
-    def execute(statements: str) -> None:
-        assert shell.stdin and shell.stdout
-        print(f"{statements}\nSELECT 'done';", file=shell.stdin, flush=True)
-        assert "done\n" in shell.stdout, "DuckDB failed"
-
-    execute(f"""
-        SET autoinstall_known_extensions = false; LOAD httpfs; {settings}
-        SET s3_endpoint = '127.0.0.1:{store.port}'; SET s3_use_ssl = false; SET s3_url_style = 'path';
-        SET parquet_metadata_cache = true; SET enable_http_metadata_cache = true;
-        SET enable_external_file_cache = false; SET enable_progress_bar = false;
-    """)
+def duckdb_told_the_bucket(lake: Lake, store: SlowStore, threads: int | None = None) -> peers.Lookup:
+    """It keeps footers, and like rap no other bytes of the lake."""
+    connection = peers.connect()
+    connection.register_filesystem(RangeFileSystem(store.port, lake.folder))
+    connection.execute("SET enable_external_file_cache = false; SET prefetch_all_parquet_files = true")
+    if threads:
+        connection.execute(f"SET threads = {threads}")
 
     def lookup(user: str) -> pa.Table:
-        files = [url_of(lake, file) for file in lake.files if file.name == lake.bucket_name(user)]
-        rows = peers.READ_PLAYS.replace("$files", repr(files))
-        execute(f"COPY (FROM {rows} WHERE user_id = '{user}') TO '{out}';")
-        return pq.read_table(out)
+        files = [f"ranges://{file}" for file in lake.files if file.name == lake.bucket_name(user)]
+        query = f"FROM {peers.READ_PLAYS} WHERE user_id = $user"
+        return connection.sql(query, params={"files": files, "user": user}).to_arrow_table()
 
     return lookup
 
@@ -125,14 +103,17 @@ def lookups(bench: Bench, lake: Lake, store: SlowStore, server: Any) -> None:
     report.faster("A user's rows", times["rap"], "Lance sorted by user", times["Lance sorted by user"])
 
     slow = {
-        "DuckDB": duckdb_told_the_bucket(bench, lake, store),
-        "DuckDB with 90 threads": duckdb_told_the_bucket(bench, lake, store, "SET threads = 90;"),
+        "DuckDB": duckdb_told_the_bucket(lake, store),
+        "DuckDB with 90 threads": duckdb_told_the_bucket(lake, store, threads=90),
         "a file table and Polars": file_table_then_polars(lake, store),
     }
     # A lookup takes DuckDB seconds, so these race once, on fewer users.
     times = race({"rap": rap, **slow}, users[:5], 1)
     for peer in slow:
         report.faster("A user's rows", times["rap"], peer, times[peer], 4 if "DuckDB" in peer else None)
+    store.take_requests()
+    slow["DuckDB with 90 threads"](users[0])
+    report.figure("A user's rows, DuckDB's GETs", len(store.take_requests()), "requests")
 
 
 def status_of(server: Any, name: str) -> int:
