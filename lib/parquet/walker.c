@@ -72,6 +72,7 @@ static rap_status pass_page(rap_parquet_walker *walker, const rap_parquet_walked
     }
     walker->values_left -= values;
     walker->at += page->range.size;
+    walker->last_page_size = page->range.size;
     return RAP_OK;
 }
 
@@ -95,13 +96,20 @@ rap_status rap_parquet_walker_poll(rap_parquet_walker *walker, rap_parquet_walke
     return pass_page(walker, out);
 }
 
+/* To a walk of headers, a whole window is worth reading only if it will hold several. */
+static size_t next_window_size(const rap_parquet_walker *walker) {
+    bool is_dense = walker->last_page_size && walker->last_page_size <= walker->window_size / 4;
+    if (walker->mode != RAP_PARQUET_WALK_HEADERS || is_dense) return walker->window_size;
+    return RAP_MIN(walker->window_size, walker->source->merge_gap);
+}
+
 /* Moves the window to the next page, and gives the read that completes it. */
 static rap_source_read slide(rap_parquet_walker *walker) {
     rap_bytes kept = held(walker);
     if (kept.size) memmove(walker->window.data, kept.data, kept.size);
     walker->window.size = kept.size;
     walker->window_at = walker->at;
-    size_t size = RAP_MAX(walker->wanted + USUAL_HEADER_SIZE, walker->window_size);
+    size_t size = RAP_MAX(walker->wanted + USUAL_HEADER_SIZE, next_window_size(walker));
     size = RAP_MIN(size, walker->end - walker->at) - kept.size;
     return (rap_source_read){walker->at + kept.size, size,
                              rap_buffer_extend(&walker->window, size)};

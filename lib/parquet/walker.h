@@ -19,7 +19,8 @@ typedef struct {
     uint64_t at, end;
     int64_t values_left;
     size_t window_size;
-    size_t wanted; /* Bytes from `at` that must be held before the walk can go on. */
+    uint64_t last_page_size; /* 0 before the first. */
+    size_t wanted;           /* Bytes from `at` that must be held before the walk can go on. */
     uint64_t window_at;
     rap_buffer window;
     rap_bytes lent;

@@ -283,17 +283,20 @@ def test_a_commit_whose_reply_is_lost_is_made_once(lake):
 
 
 @only_s3
-@pytest.mark.parametrize("has_page_index", [True, False])
-def test_indexing_makes_few_requests_and_with_a_page_index_skips_other_columns(lake, has_page_index):
+@pytest.mark.parametrize(
+    ("has_page_index", "page_size", "most_read"),
+    [(True, 20_000, 0.1), (False, 20_000, 1.2), (False, 10**6, 0.4)],
+)
+def test_indexing_makes_few_requests_and_skips_what_it_can(lake, has_page_index, page_size, most_read):
     rng = random.Random(0)
     blobs = {name: [rng.randbytes(100) for _ in range(20_000)] for name in "ab"}
-    options = {"row_group_size": 5000, "data_page_size": 20_000, "use_dictionary": False}
+    options = {"row_group_size": 10_000, "data_page_size": page_size, "use_dictionary": False}
     file = parquet(pa.table({"id": range(20_000)} | blobs), write_page_index=has_page_index, **options)
     lake.store.put(f"{lake.prefix}/a.parquet", file)
     lake.rap("index", "t", lake.url, "--key", "id")
     ranges = {tuple(map(int, re.findall(r"\d+", read.headers["Range"]))) for read in lake.proxy.take_reads()}
     assert len(ranges) <= 20
-    assert sum(last - first for first, last in ranges) < len(file) * (0.1 if has_page_index else 1.2)
+    assert sum(last - first for first, last in ranges) < len(file) * most_read
 
 
 @only_s3
