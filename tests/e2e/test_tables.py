@@ -415,6 +415,8 @@ def test_rewrite_and_inspect_see_only_live_rows(rap, tmp_path, name, step):
     assert_same_rows(rap.rows("range", "t"), scan)
     assert "table" in rap.fails("rewrite", "copy", "table/data/sorted", "--key", "id")
     assert not (tmp_path / "table" / "data" / "sorted").exists()
+    (report,) = rap.rows("inspect", "table")
+    assert report["rows"] - report["deleted_rows"] == len(scan)
 
 
 # ---- Finding an Iceberg table's metadata ----
