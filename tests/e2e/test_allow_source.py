@@ -1,0 +1,168 @@
+"""No caller can make a server read outside --allow-source."""
+
+import os
+import shutil
+
+import pytest
+
+from support import people
+from support.cluster import start_router, start_shards
+from support.gate import Gate
+from support.people import code_of
+from support.stubs import pb, services
+
+DENIED = "PERMISSION_DENIED"
+
+
+@pytest.fixture
+def lake(rap):
+    """The allowed folder. Beside it is one whose name starts the same, with the dataset `secret`."""
+    people.write(rap.folder / "lake" / "people" / "part-0.parquet")
+    people.write(rap.folder / "lake-secret" / "part-0.parquet")
+    rap("index", "people", "lake/people", "--key", "id")
+    rap("index", "secret", "lake-secret", "--key", "id")
+    return rap.folder / "lake"
+
+
+def start(rap, shape, *flags):
+    if shape == "serve":
+        return rap.serve(*flags, "--cache", 0)
+    return start_router(rap, start_shards(rap, 1, 1), [rap.start("fetcher", *flags, "--cache", 0)])
+
+
+@pytest.mark.parametrize("shape", ["serve", "cluster"])
+def test_lookups_stay_inside_whatever_the_catalog_or_a_link_says(rap, lake, shape):
+    server = start(rap, shape, "--allow-source", "lake")
+    assert people.get(server.channel) == people.rows_of(1)
+    assert code_of(people.get, server.channel, dataset="secret") == DENIED
+
+    # The copies have the size and time of the files that were indexed.
+    outside = shutil.copytree(lake / "people", rap.folder / "outside")
+    inside = shutil.copytree(lake / "people", lake / "moved")
+    for name in ("people/part-0.parquet", "people"):
+        for target, code in [(outside, DENIED), (inside, "OK")]:
+            os.rename(lake / name, rap.folder / f"old-{name.count('/')}-{code}")
+            (lake / name).symlink_to(target / name.removeprefix("people").lstrip("/"))
+            assert code_of(people.get, server.channel) == code
+
+
+def test_cursor_of_one_dataset_opens_no_other(rap, lake):
+    unconfined = services.LookupServiceStub(rap.serve().channel)
+    cursor = unconfined.Get(people.request(2, "secret", limit=1)).next_cursor
+    get = services.LookupServiceStub(rap.serve("--allow-source", lake).channel).Get
+    assert code_of(get, people.request(2, "secret", cursor=cursor)) == DENIED
+    assert code_of(get, people.request(2, "people", cursor=cursor)) in (
+        "INVALID_ARGUMENT",
+        "FAILED_PRECONDITION",
+    )
+
+
+def test_dataset_name_is_no_path(rap, lake):
+    rap("index", "other", "lake/people", "--key", "id", "--catalog", "elsewhere")
+    server = rap.serve("--allow-source", lake)
+    for name in ("../elsewhere/other", str(rap.folder / "elsewhere" / "other"), "people/.", "people\0", ".."):
+        assert code_of(people.get, server.channel, dataset=name) in ("INVALID_ARGUMENT", "NOT_FOUND")
+
+
+def test_redirect_is_followed_only_to_an_allowed_place(rap):
+    with Gate(people.write(rap.folder / "people.parquet").read_bytes()) as web, Gate(web.content) as other:
+        rap("index", "people", f"{web.url}/lake/people.parquet", "--key", "id")
+        server = rap.serve("--allow-source", f"{web.url}/lake", "--cache", 0)
+        web.redirects["/lake/people.parquet"] = "/lake/moved.parquet"
+        assert people.get(server.channel) == people.rows_of(1)
+        for target in (
+            "/secret",
+            "/lake-secret/x",
+            "/lake/../secret",
+            "/lake/%2e%2e/secret",
+            "/lake/..%2Fsecret",
+            f"{other.url}/lake/secret",
+            f"file://{rap.folder}/people.parquet",
+        ):
+            web.redirects["/lake/people.parquet"] = target
+            assert code_of(people.get, server.channel) == DENIED, target
+        assert not [path for path in web.paths + other.paths if "secret" in path]
+
+
+def test_fetcher_reads_only_the_files_of_the_dataset_that_is_named(rap, lake):
+    shard = services.ShardServiceStub(rap.start("shard", "--shard", "0/1").channel)
+    fetch = services.FetchServiceStub(rap.start("fetcher", "--allow-source", lake).channel).Fetch
+    place = pb.ShardPlace(index=0, count=1)
+    requests = {}
+    for loaded in shard.GetShardState(pb.GetShardStateRequest(place=place)).versions:
+        common = {"dataset": loaded.dataset, "selection": {"uuid": loaded.uuid, "version": 1, "fields": [0]}}
+        search = pb.LocateRequest(place=place, is_range=True, wanted_rows=1, max_rows=100, **common)
+        item = shard.Locate(search).items[0]
+        requests[loaded.dataset] = pb.FetchRequest(
+            file_ids=[item.file_id], keys=[item.key], entries=[item.entry], max_bytes=1 << 20, **common
+        )
+    assert b"private-0-0" in fetch(requests["people"]).rows
+    assert code_of(fetch, requests["secret"]) == DENIED
+    requests["people"].file_ids[:] = requests["secret"].file_ids
+    assert code_of(fetch, requests["people"]) == "INVALID_ARGUMENT"
+
+
+def begin(ingest, dataset, source="", **fields):
+    options = pb.IndexOptions(source=str(source), key=["id"]) if source else None
+    return ingest.Begin(pb.BeginRequest(dataset=dataset, options=options, **fields))
+
+
+def ingest_source(ingest, dataset, source):
+    job = begin(ingest, dataset, source, list_source=True).job
+    files = [
+        each.path
+        for page in ingest.ListFiles(pb.ListFilesRequest(dataset=dataset, job=job))
+        for each in page.files
+    ]
+    ingest.ChangeFiles(pb.ChangeFilesRequest(dataset=dataset, job=job, add=files))
+    ingest.Commit(pb.CommitRequest(dataset=dataset, job=job))
+
+
+def test_caller_can_name_only_an_allowed_source(rap, lake):
+    secret = rap.folder / "lake-secret"
+    (lake / "link").symlink_to(secret)
+    (lake / "holder").mkdir()
+    (lake / "holder" / "part-0.parquet").symlink_to(secret / "part-0.parquet")
+    assert code_of(begin, services.IngestServiceStub(rap.serve().channel), "new", lake / "people") == DENIED
+
+    server = rap.serve("--allow-source", lake)
+    ingest = services.IngestServiceStub(server.channel)
+    with Gate((secret / "part-0.parquet").read_bytes()) as web:
+        sources = [
+            secret,
+            f"file://{secret}",
+            f"{lake}/../lake-secret",
+            f"{lake}*",
+        ]
+        sources += [lake / "link", lake / "holder", f"{lake}/l*/*.parquet", rap.catalog, "lake-secret"]
+        sources += [f"{web.url}/part-0.parquet", f"iceberg+{web.url}/lake/secret"]
+        for dataset in ("new", "people"):
+            for source in sources:
+                assert code_of(ingest_source, ingest, dataset, source) == DENIED, source
+        assert web.paths == []
+    assert code_of(ingest_source, ingest, "new", f"{lake}/*/../../lake-secret") == "NOT_FOUND"
+    assert code_of(ingest_source, ingest, "secret", "") == DENIED
+    ingest_source(ingest, "new", lake / "people")
+    assert rap.rows("get", "new", "person-1") == people.rows_of(1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-source", "lake"]], ids=["by default", "confined"])
+def test_ingested_file_must_be_under_its_datasets_source(rap, lake, flags):
+    secret = rap.folder / "lake-secret" / "part-0.parquet"
+    neighbour = people.write(lake / "neighbour" / "part-0.parquet")
+    (lake / "people" / "link.parquet").symlink_to(secret)
+    (lake / "people" / "folder").symlink_to(secret.parent)
+    ingest = services.IngestServiceStub(rap.serve(*flags).channel)
+    job = {"dataset": "people", "job": begin(ingest, "people").job}
+    with Gate(secret.read_bytes()) as web:
+        names = [secret, f"file://{secret}", "../../lake-secret/part-0.parquet", neighbour, "link.parquet"]
+        names += [
+            "folder/part-0.parquet",
+            f"{lake}/people/../neighbour/part-0.parquet",
+            f"{web.url}/x.parquet",
+        ]
+        for name in map(str, names):
+            added = code_of(ingest.ChangeFiles, pb.ChangeFilesRequest(add=[name], **job))
+            sent = code_of(ingest.SendEntries, iter([pb.SendEntriesRequest(file=name, **job)]))
+            assert (added, sent) == (DENIED, DENIED), name
+        assert web.paths == []
