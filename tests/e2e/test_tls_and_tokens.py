@@ -51,7 +51,9 @@ def test_server_is_closed_beyond_loopback_unless_told(rap, authority, tokens):
 def test_bad_file_stops_the_start_and_is_not_quoted(rap, authority, tokens):
     pair, other = authority.issue("server"), authority.issue("other")
     tokens.write_text(f"# callers\nweb {TOKEN} write=people\n")
+    (rap.folder / "huge").write_text("#" * (4 << 20) + "\n")
     for flags, cause in [
+        (["--tokens", "huge"], "4 MB"),
         (["--tokens", tokens], "line 2"),
         (["--tokens", "absent"], "absent"),
         (["--tls-cert", pair.cert, "--tls-key", other.key], "other.key"),
@@ -111,6 +113,28 @@ def test_certificates_change_without_a_restart(rap, authority):
         assert get_afresh(successor, server, new_client) == people.rows_of(1)
         assert code_of(get_afresh, successor, server, client) == "UNAVAILABLE"
         assert people.get(kept) == people.rows_of(1)
+
+
+def test_router_takes_up_its_own_new_certificate_authority_and_token(rap, authority, tokens):
+    def start_tiers(signer, token, shard="127.0.0.1:0", fetcher="127.0.0.1:0"):
+        tokens.write_text(f"router {token} cluster=*\n")
+        (rap.folder / "token").write_text(token)
+        pair = signer.issue("tier")
+        for source, name in [(pair.cert, "own.crt"), (pair.key, "own.key"), (signer.cert, "ca.crt")]:
+            shutil.copy(source, rap.folder / name)
+        flags = [*pair.flags, "--tls-client-ca", signer.cert, "--tokens", tokens]
+        return rap.start("shard", "--shard=0/1", *flags, listen=shard), rap.start(
+            "fetcher", *flags, listen=fetcher
+        )
+
+    shard, fetcher = start_tiers(authority, TOKEN)
+    flags = ["--tls-peer-cert=own.crt", "--tls-peer-key=own.key", "--tls-ca=ca.crt", "--token-file=token"]
+    router = rap.start("router", "--shard", shard.address, "--fetcher", fetcher.address, *flags)
+    assert people.get(router.channel) == people.rows_of(1)
+    shard.stop()
+    fetcher.stop()
+    start_tiers(Authority(rap.folder, "successor"), NEW_TOKEN, shard.address, fetcher.address)
+    wait_until(lambda: code_of(people.get, router.channel) == "OK")
 
 
 def test_tokens_change_without_a_restart_and_are_never_logged(rap, tokens):

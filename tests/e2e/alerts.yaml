@@ -1,0 +1,41 @@
+# Series for promtool, a sample a minute for 90 minutes. Each fault changes some of the healthy ones.
+healthy:
+  up{instance="router"}: 1+0x90
+  rap_serving{instance="router"}: 1+0x90
+  rap_serving{instance="shard"}: 1+0x90
+  rap_rpc_calls_total{instance="router",tier="router",method="rap.v1.LookupService/Get",code="OK"}: 0+1000x90
+  rap_rpc_calls_total{instance="router",tier="router",method="rap.v1.LookupService/Get",code="NOT_FOUND"}: 0+500x90
+  rap_rpc_calls_total{instance="router",tier="router",method="rap.v1.LookupService/Get",code="UNAVAILABLE"}: 0+1x90
+  rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="0.5"}: 0+1000x90
+  rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="5"}: 0+1001x90
+  rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="+Inf"}: 0+1001x90
+  rap_rpc_overloads_total{instance="router"}: 7+0x90
+  rap_dataset_version{instance="shard",dataset="people"}: 1+1x90
+  rap_dataset_version{instance="replica",dataset="people"}: 0+1x90
+  rap_dataset_version_timestamp_seconds{instance="shard",dataset="people"}: 0+60x90
+  rap_refresh_errors_total{instance="shard"}: 2+0x90
+  rap_reload_failing{instance="router",kind="tokens"}: 0+0x90
+  rap_certificate_expiry_timestamp_seconds{instance="router"}: 9000000+0x90
+  rap_certificate_expiry_timestamp_seconds{instance="plain"}: 0+0x90
+
+faults:
+  RapDown:
+    rap_serving{instance="router"}: 1+0x84 0+0x5
+  RapPodNotServing:
+    rap_serving{instance="shard"}: 0+0x90
+  RapLookupsFailing:
+    rap_rpc_calls_total{instance="router",tier="router",method="rap.v1.LookupService/Get",code="UNAVAILABLE"}: 0+50x90
+  RapLookupsSlow:
+    rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="0.5"}: 0+900x90
+  RapOverloaded:
+    rap_rpc_overloads_total{instance="router"}: 0+1x90
+  RapVersionLagging:
+    rap_dataset_version{instance="replica",dataset="people"}: 1+0x90
+  RapRefreshFailing:
+    rap_refresh_errors_total{instance="shard"}: 0+1x90
+  RapReloadFailing:
+    rap_reload_failing{instance="router",kind="tokens"}: 1+0x90
+  RapCertificateExpiring:
+    rap_certificate_expiry_timestamp_seconds{instance="router"}: 90000+0x90
+  RapDatasetStale:
+    rap_dataset_version_timestamp_seconds{instance="shard",dataset="people"}: 60+0x90
