@@ -12,8 +12,8 @@ typedef struct {
     rap_lookup lookup;
     rap_rpc_channel *channel;
     rap_context *context;
-    rap_query query;        /* For aggregates, its cursor moves on with each page. */
-    rap_rpc_stream *stream; /* NULL for aggregates. */
+    rap_query query;
+    rap_rpc_stream *stream;
     rap_arena *arena;
     rap_arena page_arena;
     const rap_field *schema;
@@ -49,7 +49,7 @@ static rap_status read_page(remote_lookup *self, const Rap__V1__StreamResponse *
         .total_rows = response->total_rows,
         .reads = response->stats ? response->stats->reads : 0,
         .bytes = response->stats ? response->stats->bytes : 0,
-        .is_last = self->stream ? response->last : !response->next_cursor.len,
+        .is_last = response->last,
     };
     page->has_more = !page->is_last || response->next_cursor.len;
     RAP_TRY(rap_packed_read(rap_proto_bytes(response->packed), self->arena, &self->schema,
@@ -64,7 +64,7 @@ static rap_status read_page(remote_lookup *self, const Rap__V1__StreamResponse *
     return has_keys ? expand_key_rows(self, response, page) : RAP_OK;
 }
 
-static rap_status next_of_stream(rap_lookup *lookup, rap_page *page) {
+static rap_status next(rap_lookup *lookup, rap_page *page) {
     remote_lookup *self = (remote_lookup *)lookup;
     rap_arena_reset(&self->page_arena);
     void *response;
@@ -78,21 +78,6 @@ static rap_status next_of_stream(rap_lookup *lookup, rap_page *page) {
     RAP_TRY(rap_rpc_stream_receive(self->stream, &rap__v1__stream_response__descriptor,
                                    &self->page_arena, &response));
     return response ? bad_response(self) : RAP_OK;
-}
-
-static rap_status next_of_aggregates(rap_lookup *lookup, rap_page *page) {
-    remote_lookup *self = (remote_lookup *)lookup;
-    RAP_ARENA(scratch);
-    if (self->next_cursor) {
-        self->query.cursor = rap_arena_text(&scratch, rap_bytes_of_text(self->next_cursor));
-    }
-    rap_arena_reset(&self->page_arena);
-    void *response;
-    RAP_TRY(
-        rap_rpc_invoke(self->channel, self->context, "/rap.v1.LookupService/Aggregate",
-                       rap_request_write(&scratch, &self->query, RAP__V1__FORMAT__FORMAT_PACKED),
-                       &rap__v1__stream_response__descriptor, &self->page_arena, &response));
-    return read_page(self, response, page);
 }
 
 static const char *cursor(rap_lookup *lookup, size_t row_count, rap_arena *arena) {
@@ -110,9 +95,12 @@ static void close_lookup(void *lookup) {
 static rap_status start_stream(remote_lookup *self) {
     RAP_ARENA(scratch);
     Rap__V1__StreamRequest request = RAP__V1__STREAM_REQUEST__INIT;
-    request.lookup_case = self->query.kind == RAP_QUERY_RANGE
-                              ? RAP__V1__STREAM_REQUEST__LOOKUP_RANGE
-                              : RAP__V1__STREAM_REQUEST__LOOKUP_BATCH_GET;
+    static const Rap__V1__StreamRequest__LookupCase cases[] = {
+        [RAP_QUERY_KEYS] = RAP__V1__STREAM_REQUEST__LOOKUP_BATCH_GET,
+        [RAP_QUERY_RANGE] = RAP__V1__STREAM_REQUEST__LOOKUP_RANGE,
+        [RAP_QUERY_AGGREGATE] = RAP__V1__STREAM_REQUEST__LOOKUP_AGGREGATE,
+    };
+    request.lookup_case = cases[self->query.kind];
     request.get = rap_request_write(&scratch, &self->query, RAP__V1__FORMAT__FORMAT_PACKED);
     self->stream =
         rap_rpc_stream_open(self->channel, self->context, "/rap.v1.LookupService/Stream");
@@ -123,10 +111,9 @@ static rap_status start_stream(remote_lookup *self) {
 
 static rap_status open_lookup(rap_client *client, rap_context *context, const rap_query *query,
                               rap_arena *arena, rap_lookup **out) {
-    bool is_aggregate = query->kind == RAP_QUERY_AGGREGATE;
     remote_lookup *self = RAP_NEW(arena, remote_lookup, 1);
     *self = (remote_lookup){
-        .lookup = {is_aggregate ? next_of_aggregates : next_of_stream, cursor},
+        .lookup = {next, cursor},
         .channel = ((remote_client *)client)->channel,
         .context = context,
         .query = *query,
@@ -134,7 +121,7 @@ static rap_status open_lookup(rap_client *client, rap_context *context, const ra
     };
     rap_arena_defer(arena, close_lookup, self);
     *out = &self->lookup;
-    return is_aggregate ? RAP_OK : start_stream(self);
+    return start_stream(self);
 }
 
 static rap_status explain(rap_client *client, rap_context *context, const rap_query *query,

@@ -118,7 +118,7 @@ rap_lookup *rap_row_lookup_new(rap_walk *walk, rap_position first, rap_arena *ar
         .ranking.binding = &walk->binding,
         .first_row = first,
         .rows_left = query->limit ? query->limit : UINT64_MAX,
-        .page_rows = query->key_count > 1 ? RAP_WALK_BATCH_ROWS : RAP_WALK_ROWS,
+        .page_rows = rap_walk_most_rows(query),
     };
     rap_arena_defer(arena, close_lookup, self);
     return &self->lookup;

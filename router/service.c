@@ -65,7 +65,7 @@ static rap_status send_page(void *service, rap_rpc_call *call, const void *reque
  * field, so the server has not checked the caller's right to it. */
 static rap_status read_inner(rap_rpc_call *call, const void *inner, rap_query **query,
                              Rap__V1__Format *format) {
-    if (!inner) return rap_fail(RAP_INVALID_ARGUMENT, "set one of get, batch_get and range");
+    if (!inner) return rap_fail(RAP_INVALID_ARGUMENT, "the request holds no lookup");
     rap_arena *arena = rap_rpc_call_arena(call);
     *query = RAP_NEW(arena, rap_query, 1);
     RAP_TRY(rap_request_read(arena, inner, *query, format));

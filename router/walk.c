@@ -12,7 +12,7 @@
 void rap_walk_start(rap_walk *walk) {
     const rap_version *version = walk->binding.version;
     uint64_t row_size = version->byte_count / RAP_MAX(version->row_count, 1) + 1;
-    uint64_t most = walk->binding.query->key_count > 1 ? RAP_WALK_BATCH_ROWS : RAP_WALK_ROWS;
+    uint64_t most = rap_walk_most_rows(walk->binding.query);
     walk->max_rows = RAP_MIN(most, RAP_FETCH_DEFAULT_MAX_BYTES / row_size + 1);
     rap_trace_shards(walk->trace, &walk->binding, walk->shards.shard_count);
 }

@@ -21,10 +21,14 @@ typedef struct {
     uint64_t reads, bytes; /* Since the last page. */
 } rap_walk;
 
-/* The most rows that a lookup holds at once. Batches get more, because their keys share pages and
- * each stretch would decompress those again. */
+/* The most rows that a lookup holds at once. Batches and ranges get more, because their keys share
+ * pages and each stretch would decompress those again. */
 #define RAP_WALK_ROWS 65536
 #define RAP_WALK_BATCH_ROWS 262144
+
+static inline size_t rap_walk_most_rows(const rap_query *query) {
+    return query->key_count == 1 ? RAP_WALK_ROWS : RAP_WALK_BATCH_ROWS;
+}
 
 /* A lookup's rows are kept to about this much memory, beside those being fetched. */
 #define RAP_WALK_BYTES ((size_t)64 << 20)

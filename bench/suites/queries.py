@@ -44,6 +44,10 @@ def duckdb_rows(lake: Lake) -> Callable[..., pa.Table]:
     return query
 
 
+def parser_of(redis: Redis, reply_type: Any) -> Callable[[str], list[Any]]:
+    return lambda user: [reply_type.FromString(redis.client.get(user))]
+
+
 def from_the_index(bench: Bench, lake: Lake, server: Any) -> None:
     """Redis holds rap's own replies, ready to send."""
     report, stub = bench.report, services.LookupServiceStub(server.channel)
@@ -64,10 +68,7 @@ def from_the_index(bench: Bench, lake: Lake, server: Any) -> None:
         agree(work, {"rap": list(replies.values()), "DuckDB": rows})
         report.figure(work, sum(reply.stats.reads for reply in replies.values()), "reads", at_most=0)
         redis = Redis(bench, {user: reply.SerializeToString() for user, reply in replies.items()})
-
-        def from_redis(user: str, redis: Redis = redis, kind: Any = type(replies[users[0]])) -> list[Any]:
-            return [kind.FromString(redis.client.get(user))]
-
+        from_redis = parser_of(redis, type(replies[users[0]]))
         times = race({"rap": lookup, "Redis": from_redis}, users, bench.rounds)
         report.within(f"{work} from Python", times["rap"], "Redis", times["Redis"], at_most=3)
         if lookup is covered:

@@ -322,11 +322,21 @@ def test_command_follows_a_servers_pages_to_the_end(module_rap, long_server):
     assert done.stdout == b"".join(b'{"n":%d}\n' % n for n in reversed(range(150_000)))
 
 
-def test_aggregates_of_many_keys_come_in_pages(module_rap, server):
+def test_aggregates_of_many_keys_come_in_pages(module_rap, server, lookups):
     keys = [f"u{n}" for n in range(40_000)] + ["ann"]
     arguments = ["aggregate", "bare", "--keys-from", "-", "--server", server.address]
     rows = module_rap.rows(*arguments, stdin="\n".join(keys).encode())
     assert rows == [{"user": key, "count()": DAYS * PLAYS_A_DAY * (key == "ann")} for key in keys]
+
+    request = pb.AggregateRequest(
+        dataset="bare", keys=[pb.Key(text=key) for key in keys], format=pb.FORMAT_JSON
+    )
+    pages = [lookups.Aggregate(request)]
+    while pages[-1].next_cursor:
+        request.cursor = pages[-1].next_cursor
+        pages.append(lookups.Aggregate(request))
+    assert len(pages) > 1
+    assert [row for page in pages for row in rows_of(page)] == rows
 
 
 # ---- Refusals ----
