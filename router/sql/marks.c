@@ -1,11 +1,13 @@
 /* SQLite forgets a column's collation in an expression, so `max(ts) > '2025-06-01 10:00'` would
  * compare the two spellings as plain text. A collation that is written out wins over all others, so
- * one is put after each time that the SQL itself spells or makes. */
+ * one is put after each time that the SQL itself spells or makes.
+ *
+ * The same pass refuses the usual ways in which SQLite would take a time for the number of its year. */
 #include "router/sql/session.h"
 
 #include <glib.h>
 
-typedef enum { PLAIN_BRACKET, TIME_CALL, CAST_CALL } bracket;
+typedef enum { PLAIN_BRACKET, TIME_CALL, EXTREME_CALL, CAST_CALL } bracket;
 
 typedef struct {
     const rap_field *schema;
@@ -15,6 +17,7 @@ typedef struct {
     rap_bytes last, before_last; /* Tokens, other than space and comments. */
     bool follows_text_column;    /* What comes next is compared with a column of text. */
     bool is_in_between;
+    bool follows_time; /* The last token ends an expression that is surely a time. */
 } marker;
 
 static const char *past(const char *at, const char *ending) {
@@ -62,10 +65,9 @@ static rap_bytes unquoted(rap_bytes token) {
                : token;
 }
 
-static bool names_text_column(const marker *self, rap_bytes token) {
-    const rap_field *field =
-        rap_field_child(self->schema, rap_arena_text(self->arena, unquoted(token)));
-    return field && field->kind == RAP_KIND_TEXT;
+static rap_kind kind_named(const marker *self, rap_bytes token) {
+    const rap_field *field = rap_field_child(self->schema, rap_arena_text(self->arena, unquoted(token)));
+    return field && token.data[0] != '\'' ? field->kind : RAP_KIND_NULL;
 }
 
 /* A comparison with a text column stays one of text, which the index can then narrow. */
@@ -75,7 +77,7 @@ static void note_subject(marker *self, rap_bytes token) {
     if (ends_between || strchr("'=!<>(,", token.data[0]) || is(token, "BETWEEN") ||
         is(token, "IN") || is(token, "NOT"))
         return;
-    self->follows_text_column = names_text_column(self, token);
+    self->follows_text_column = kind_named(self, token) == RAP_KIND_TEXT;
 }
 
 static bool is_time_function(rap_bytes name) {
@@ -90,6 +92,7 @@ static rap_status close_bracket(marker *self) {
     bracket kind =
         self->brackets.count ? self->brackets.items[--self->brackets.count] : PLAIN_BRACKET;
     if (kind == TIME_CALL) mark(self);
+    self->follows_time = kind == TIME_CALL || (kind == EXTREME_CALL && self->follows_time);
     rap_bytes type = self->last;
     if (kind != CAST_CALL || !is(self->before_last, "AS") ||
         !(is_time_function(type) || is(type, "time") || is(type, "timestamp") ||
@@ -102,17 +105,29 @@ static rap_status close_bracket(marker *self) {
         "write date(x), time(x) or datetime(x)");
 }
 
+static bracket bracket_after(const marker *self) {
+    if (is_time_function(self->last) && !self->follows_text_column) return TIME_CALL;
+    if (is(self->last, "min") || is(self->last, "max")) return EXTREME_CALL;
+    return is(self->last, "CAST") ? CAST_CALL : PLAIN_BRACKET;
+}
+
 static rap_status take_token(marker *self, rap_bytes token, const char *rest) {
+    if (self->follows_time && (is(token, "+") || is(token, "-")))
+        return rap_status_with_hint(
+            rap_fail(RAP_INVALID_ARGUMENT, "in the SQL: SQLite would add or subtract only the year of a time"),
+            "write datetime(x, '-1 day'), or unixepoch(a) - unixepoch(b) for the seconds between two");
     if (is(token, "(")) {
-        bool makes_time = is_time_function(self->last) && !self->follows_text_column;
-        *RAP_PUSH(self->arena, &self->brackets) = makes_time               ? TIME_CALL
-                                                  : is(self->last, "CAST") ? CAST_CALL
-                                                                           : PLAIN_BRACKET;
-    } else if (is(token, ")")) {
-        RAP_TRY(close_bracket(self));
+        bracket kind = bracket_after(self);
+        *RAP_PUSH(self->arena, &self->brackets) = kind;
     } else if (token.data[0] == '\'' && !self->follows_text_column && !is(self->last, "AS") &&
                rap_sql_parse_instant(unquoted(token), &(rap_int128){0})) {
         mark(self);
+    }
+    if (is(token, ")")) {
+        RAP_TRY(close_bracket(self));
+    } else {
+        rap_kind kind = kind_named(self, token);
+        self->follows_time = kind == RAP_KIND_TIMESTAMP || kind == RAP_KIND_DATE || kind == RAP_KIND_TIME;
     }
     if (!is_time_function(token) || *rest != '(') note_subject(self, token);
     self->before_last = self->last;

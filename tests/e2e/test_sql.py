@@ -109,6 +109,7 @@ def test_answers_agree_with_duckdb(stub, rows, query):
     [
         ("max(at) = '2025-06-03'", True),
         ("max(at) > '2025-06-03'", False),
+        ("unixepoch(max(at)) - unixepoch(min(at)) = 86400 AND max(k) - 1 = 0", True),
         ("max(at) = date('2025-06-02', '+1 day')", True),
         ("max(at) < datetime(max(at), '+1 hour')", True),
         ("DateTime (min(at), '+1 day') /* ) */ = max(at)", True),
@@ -305,6 +306,8 @@ def test_anything_but_one_select_is_refused(module_rap, stub, sql):
         ('SELECT "trak_uri" FROM plays', "track_uri"),
         ("SELECT device.os FROM plays", "device ->> '$.os'"),
         ("SELECT CAST(ts AS date) FROM plays", "write date(x)"),
+        ("SELECT ts - lag(ts) OVER () FROM plays", "unixepoch(a) - unixepoch(b)"),
+        ("SELECT max(plays.ts) - min(ts) FROM plays", "only the year"),
         ("SELECT 1 FROM play", 'the table is "plays"'),
         ("SELECT ms FROM plays WHERE ts > > '2025-06-01'", "the fault is at `> '2025-06-01'`"),
         ("SELECT 1" + " " * 100_000, "the limit is 100000"),
@@ -313,7 +316,7 @@ def test_anything_but_one_select_is_refused(module_rap, stub, sql):
         (f"{ENDLESS} SELECT zeroblob(1 << 20) FROM n", "memory limit"),
         (f"{ENDLESS} SELECT i FROM n ORDER BY printf('%.1000000c', 'x') || i", "memory limit"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_errors_and_limits_name_their_cause(stub, sql, words):
     assert words in refusal(stub, sql)
