@@ -13,6 +13,9 @@
 
 #define SOURCE_LETTERS 8
 
+/* A page's header, bounds and places in the page indexes, while its row group is in memory. */
+#define PAGE_MEMORY 256
+
 /* Open if it has a store writer. */
 typedef struct {
     rap_place place;
@@ -39,6 +42,7 @@ typedef struct {
     const rap_output_job *job;
     rap_names stems; /* Each folder's files start with one. */
     worker_state *workers;
+    size_t key_memory; /* What each key of a row group takes, beside its values. */
     _Atomic uint64_t rows_done;
 
     pthread_mutex_t mutex;
@@ -99,11 +103,15 @@ static rap_status close_file(output *self, output_file *file) {
     return status;
 }
 
+static bool is_full(const rap_output_job *job, const output_file *file) {
+    return rap_file_writer_size(file->writer) >= job->plan->options->file_size ||
+           rap_file_writer_memory(file->writer) >= job->worker_memory / 4;
+}
+
 /* A file grows past its size rather than end inside a key. */
 static rap_status add_group(output *self, output_file *file, ready_group *group) {
     bool is_same = file->store && is_same_place(file->place, group->place);
-    if (!is_same || (!group->continues_key &&
-                     rap_file_writer_size(file->writer) >= self->job->plan->options->file_size)) {
+    if (!is_same || (!group->continues_key && is_full(self->job, file))) {
         uint32_t number = is_same ? file->number + 1 : 0;
         RAP_TRY(close_file(self, file));
         RAP_TRY(open_file(self, group->place, number, file));
@@ -169,7 +177,7 @@ static rap_status fail_long_key(const rap_output_job *job) {
 static rap_status make_room(range_writer *self, const rap_sort_row *row, bool starts_key) {
     const rap_output_job *job = self->output->job;
     if (self->source_rows == 0) return RAP_OK;
-    size_t memory = rap_unpacker_size(self->worker->unpacker);
+    size_t memory = rap_unpacker_size(self->worker->unpacker) + self->key_rows.count * self->output->key_memory;
     if (starts_key) {
         if (self->weight < job->row_group_size && memory < job->worker_memory / 3 &&
             memcmp(self->last_group.data, row->key.data, RAP_PLACE_SIZE) == 0)
@@ -299,6 +307,9 @@ rap_status rap_output_write(const rap_output_job *job, rap_arena *arena, rap_lis
                    .turn_ended = PTHREAD_COND_INITIALIZER,
                    .arena = arena,
                    .written = written};
+    const rap_file_plan *file = &job->plan->file;
+    for (size_t leaf = 0; file->layout == RAP_LAYOUT_PAGE_PER_KEY && leaf < file->schema->leaf_count; leaf++)
+        if (file->groups[leaf] != RAP_LAYOUT_NO_GROUP) self.key_memory += PAGE_MEMORY;
     RAP_TRY(rap_destination_claim(job->destination, self.stems));
     rap_status status =
         job->row_count ? write_ranges(&self) : open_file(&self, (rap_place){0}, 0, &self.carried);

@@ -100,6 +100,15 @@ static rap_status bind_schemas(rap_move_plan *plan, rap_arena *arena) {
 
 /* ---- Leaves. The flat schema and the file's number them alike. ---- */
 
+static void restore_spatial_types(const rap_move_plan *plan, const rap_source_survey *survey) {
+    rap_parquet_element *elements = (rap_parquet_element *)plan->file.schema->elements;
+    for (size_t leaf = 0; leaf < plan->flat.leaf_count; leaf++) {
+        if (plan->flat.leaves[leaf].field->annotation < RAP_ANNOTATION_GEOMETRY) continue;
+        rap_bytes type = rap_source_survey_spatial_type(survey, plan->flat.leaves[leaf].name);
+        if (type.data) elements[plan->file.schema->leaves[leaf].element].logical_type = type;
+    }
+}
+
 static rap_status add_to_group(const rap_move_plan *plan, const char *name, uint32_t group,
                                rap_arena *arena, uint32_t *groups) {
     const rap_field *column = rap_field_child(plan->content, name);
@@ -216,6 +225,7 @@ rap_status rap_move_plan_bind(const rap_rewrite_options *options, const rap_sour
     RAP_TRY(check_keys(out));
     RAP_TRY(check_drops(out, survey));
     RAP_TRY(bind_schemas(out, arena));
+    restore_spatial_types(out, survey);
     RAP_TRY(bind_groups(out, arena));
     RAP_TRY(bind_chunks(out, arena));
     bind_sorting(out, arena);

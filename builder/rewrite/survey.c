@@ -20,6 +20,7 @@ typedef struct {
     uint64_t rows, bytes;
     RAP_VECTOR(rap_survey_piece) pieces;
     RAP_VECTOR(rap_parquet_key_value) key_values;
+    rap_spatial_types spatial_types;
 } file_facts;
 
 /* A file that changed the union. */
@@ -58,6 +59,19 @@ static rap_parquet_key_value copy_pair(rap_arena *arena, rap_parquet_key_value p
                                                    : pair.value};
 }
 
+static rap_spatial_type copy_spatial(rap_arena *arena, const char *leaf, rap_bytes logical_type) {
+    return (rap_spatial_type){rap_arena_text(arena, rap_bytes_of_text(leaf)), rap_arena_copy(arena, logical_type)};
+}
+
+static void find_spatial_types(const rap_parquet_schema *schema, file_facts *out) {
+    for (size_t i = 0; i < schema->leaf_count; i++) {
+        const rap_parquet_leaf *leaf = &schema->leaves[i];
+        if (leaf->field->annotation < RAP_ANNOTATION_GEOMETRY) continue;
+        *RAP_PUSH(&out->arena, &out->spatial_types) =
+            copy_spatial(&out->arena, leaf->name, schema->elements[leaf->element].logical_type);
+    }
+}
+
 static rap_status read_footer(void *state, size_t index, size_t worker) {
     (void)worker;
     surveyor *self = state;
@@ -75,6 +89,7 @@ static rap_status read_footer(void *state, size_t index, size_t worker) {
     facts->bytes = file.object->size;
     const rap_parquet_footer *footer = &file.parquet.footer;
     cut_pieces(footer, number, facts);
+    find_spatial_types(&file.parquet.schema, facts);
     for (size_t i = 0; i < footer->key_value_count; i++)
         *RAP_PUSH(&facts->arena, &facts->key_values) =
             copy_pair(&facts->arena, footer->key_values[i]);
@@ -135,6 +150,27 @@ static void join_metadata(surveyor *self, const file_facts *facts, bool is_first
     out->key_values.count = kept;
 }
 
+rap_bytes rap_source_survey_spatial_type(const rap_source_survey *survey, const char *leaf) {
+    for (size_t i = 0; i < survey->spatial_types.count; i++)
+        if (strcmp(survey->spatial_types.items[i].leaf, leaf) == 0)
+            return survey->spatial_types.items[i].logical_type;
+    return (rap_bytes){0};
+}
+
+static rap_status join_spatial_types(surveyor *self, const file_facts *facts, size_t file) {
+    for (size_t i = 0; i < facts->spatial_types.count; i++) {
+        rap_spatial_type type = facts->spatial_types.items[i];
+        rap_bytes known = rap_source_survey_spatial_type(self->out, type.leaf);
+        if (!known.data)
+            *RAP_PUSH(self->arena, &self->out->spatial_types) = copy_spatial(self->arena, type.leaf, type.logical_type);
+        else if (!rap_bytes_equal(known, type.logical_type))
+            return rap_fail(RAP_FAILED_PRECONDITION,
+                            "%s: column `%s` has another coordinate system in an earlier file",
+                            url_of(self, file), type.leaf);
+    }
+    return RAP_OK;
+}
+
 static rap_status join_file(surveyor *self, const file_facts *facts, size_t file) {
     rap_source_survey *out = self->out;
     self->first_rows[file + 1] = self->first_rows[file] + facts->rows;
@@ -142,6 +178,7 @@ static rap_status join_file(surveyor *self, const file_facts *facts, size_t file
     out->permissions &= out->listing->files.items[file].object.permissions;
     for (size_t i = 0; i < facts->pieces.count; i++)
         *RAP_PUSH(self->arena, &out->pieces) = facts->pieces.items[i];
+    RAP_TRY(join_spatial_types(self, facts, file));
     if (out->listing->schema) return RAP_OK;
     join_metadata(self, facts, file == 0);
     return join_schema(self, facts, file);

@@ -13,6 +13,14 @@ typedef struct {
     size_t row_group_count;
 } rap_survey_piece;
 
+/* A geometry's or a geography's annotation, which holds its coordinate system. */
+typedef struct {
+    const char *leaf;
+    rap_bytes logical_type;
+} rap_spatial_type;
+
+typedef RAP_VECTOR(rap_spatial_type) rap_spatial_types;
+
 /* Lives in an arena. */
 typedef struct {
     const rap_context *context;
@@ -29,12 +37,16 @@ typedef struct {
     /* The metadata that every file has, and the first file's own schema. */
     RAP_VECTOR(rap_parquet_key_value) key_values;
     const rap_field *first_schema;
+    rap_spatial_types spatial_types;
 } rap_source_survey;
 
 /* `listing` has a file, or a schema. Types that cannot meet are an error that names both files. */
 RAP_MUST_USE rap_status rap_source_survey_open(const rap_context *context,
                                                const rap_listing *listing, rap_arena *arena,
                                                rap_source_survey *out);
+
+/* Has no data if the leaf, named as in a rap_parquet_leaf, is not spatial. */
+rap_bytes rap_source_survey_spatial_type(const rap_source_survey *survey, const char *leaf);
 
 /* Valid during a visit. */
 typedef struct {

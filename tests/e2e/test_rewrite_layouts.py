@@ -341,6 +341,19 @@ def test_field_ids_metadata_and_arrow_types_survive(rap):
     assert b"part" not in metadata
 
 
+def test_geometry_keeps_its_coordinate_system(rap):
+    def write_points(name, crs):
+        rows = f"SELECT 1 AS k, 'POINT (1 2)'::GEOMETRY('{crs}') AS place"
+        connect().execute(f"COPY ({rows}) TO '{rap.folder / name}' (GEOPARQUET_VERSION 'NONE')")
+
+    write_points("a.parquet", "srid:3857")
+    rewrite(rap, "a.parquet", "out", "--key", "k")
+    (file,) = files_of(rap.folder / "out")
+    assert "3857" in str(pq.read_metadata(file).schema[1].logical_type)
+    write_points("b.parquet", "srid:27700")
+    assert "coordinate system" in rap.fails("rewrite", "?.parquet", "both", "--key", "k")
+
+
 def test_folder_that_becomes_a_column_joins_the_arrow_schema(rap):
     table = pa.table({"k": [1], "took": pa.array([5], pa.duration("s"))})
     write(rap.folder / "in" / "day=1" / "0.parquet", table)

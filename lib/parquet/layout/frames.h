@@ -43,8 +43,8 @@ typedef struct {
     RAP_VECTOR(size_t) stripe_ends; /* Record numbers. */
 } rap_frames_cuts;
 
-/* `row_size` is the mean plain size of a row's prepared values. */
-rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size,
+/* `row_size` is the mean plain size of a row's values in the `leaf_count` prepared leaves. */
+rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size, size_t leaf_count,
                                rap_arena *arena);
 
 typedef struct {

@@ -8,8 +8,9 @@
 
 #include <zstd.h>
 
-/* Keys share a record up to this plain size, below which framing would outweigh the values. */
+/* Keys share a record up to these plain sizes, below which framing would outweigh the values. */
 #define SHARED_RECORD_BYTES 1024
+#define SHARED_CELL_BYTES 48
 #define RECORD_BYTES (1 << 20)
 #define STRIPE_BYTES (4 << 20)
 
@@ -20,10 +21,10 @@
 #define LEAST_COMPRESSIBLE_VALUES 24
 #define LEAST_COMPRESSIBLE_IDS 256
 
-rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size,
+rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size, size_t leaf_count,
                                rap_arena *arena) {
     row_size = RAP_MAX(row_size, 1);
-    size_t most_shared = SHARED_RECORD_BYTES / row_size;
+    size_t most_shared = RAP_MAX(SHARED_RECORD_BYTES, SHARED_CELL_BYTES * leaf_count) / row_size;
     size_t most_rows = RAP_MIN(RAP_LAYOUT_MAX_RECORD_ROWS, RECORD_BYTES / row_size + 1);
     size_t stripe_rows = RAP_MIN(RAP_PAGE_ROWS, STRIPE_BYTES / row_size + 1);
     rap_frames_cuts cuts = {0};

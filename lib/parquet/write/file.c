@@ -44,6 +44,11 @@ uint64_t rap_file_writer_size(const rap_file_writer *writer) {
     return writer->size;
 }
 
+size_t rap_file_writer_memory(const rap_file_writer *writer) {
+    return rap_arena_size(&writer->arena) + writer->column_indexes.size +
+           writer->offset_indexes.size + writer->directory.records.size;
+}
+
 static rap_status put(rap_file_writer *self, rap_bytes bytes) {
     self->size += bytes.size;
     return bytes.size ? self->sink.write(self->sink.state, bytes) : RAP_OK;

@@ -67,3 +67,6 @@ RAP_MUST_USE rap_status rap_file_writer_finish(rap_file_writer *writer);
 
 /* The bytes written so far. */
 uint64_t rap_file_writer_size(const rap_file_writer *writer);
+
+/* The memory that it holds for the end of the file, which grows with each page and record. */
+size_t rap_file_writer_memory(const rap_file_writer *writer);

@@ -3,15 +3,16 @@
 /* Leaves room for a page's header, and for values that grow when compressed. */
 #define HELD_PLAIN_LIMIT (RAP_LAYOUT_MAX_DICTIONARY_SIZE / 8 * 7 - 256)
 
-static size_t mean_framed_row_size(const rap_file_plan *plan, const rap_row_group_rows *rows) {
-    size_t size = 0;
+static rap_frames_cuts cut_records(const rap_file_plan *plan, const rap_row_group_rows *rows, rap_arena *arena) {
+    size_t size = 0, leaf_count = 0;
     for (size_t leaf = 0; leaf < plan->schema->leaf_count; leaf++) {
         if (!rap_file_plan_frames(plan, leaf)) continue;
         const rap_parquet_values *values = &rows->leaves[leaf];
         size += rap_parquet_values_plain_size(&plan->schema->leaves[leaf], values);
         if (values->repetition) size += values->count;
+        leaf_count++;
     }
-    return size / rows->row_count;
+    return rap_frames_cut(rows->key_rows, rows->key_count, size / rows->row_count, leaf_count, arena);
 }
 
 static rap_status encode_pages(const rap_file_plan *plan, const rap_row_group_rows *rows,
@@ -36,8 +37,7 @@ rap_status rap_row_group_encode(const rap_file_plan *plan, const rap_row_group_r
     group->chunks = RAP_NEW(arena, rap_encoded_chunk, leaf_count);
     group->frames = RAP_NEW(arena, rap_frames_leaf, leaf_count);
     if (plan->layout >= RAP_LAYOUT_FRAMES)
-        group->cuts = rap_frames_cut(rows->key_rows, rows->key_count,
-                                     mean_framed_row_size(plan, rows), arena);
+        group->cuts = cut_records(plan, rows, arena);
     for (size_t leaf = 0; leaf < leaf_count; leaf++) {
         group->frames[leaf].chunk = &group->chunks[leaf];
         if (rap_file_plan_frames(plan, leaf))
