@@ -56,7 +56,9 @@ def commits(bench: Bench, name: str, original: Path, key: str) -> dict[str, floa
     }
 
 
-def ingest(server: Any, name: str, folder: Path, rows: pa.Table, key: str, number: int) -> tuple[float, float]:
+def ingest(
+    server: Any, name: str, folder: Path, rows: pa.Table, key: str, number: int
+) -> tuple[float, float]:
     """The seconds from Begin until the commit returns, and until a lookup has the new version."""
     pq.write_table(rows, folder / f"ingested-{number}.parquet")
     stub, lookups = services.IngestServiceStub(server.channel), services.LookupServiceStub(server.channel)

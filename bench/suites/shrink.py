@@ -140,7 +140,9 @@ def drop(bench: Bench, lake: Lake) -> None:
     # Either of the two targets will do.
     is_near_copy = ours <= 1.5 * statistics.median(copies)
     report.faster(work, ours, name, theirs, at_least=None if is_near_copy else 20)
-    report.within(work, ours, "cp -r", statistics.median(copies), at_most=None if theirs >= 20 * ours else 1.5)
+    report.within(
+        work, ours, "cp -r", statistics.median(copies), at_most=None if theirs >= 20 * ours else 1.5
+    )
     report.within(work, ours, "cp -r and sync", statistics.median(synced))
 
 
@@ -159,5 +161,7 @@ def estimate(bench: Bench, lake: Lake, transcode_seconds: float, transcode_savin
         ("the advised rewrite", found["advice"]["saved_bytes"], advised_saving, advised_seconds),
     ):
         detail = f"estimated {guess / 1e6:.0f} MB, real {real / 1e6:.0f} MB"
-        report.figure(f"{work}, error for {name}", abs(guess / real - 1) * 100, "%", at_most=10, detail=detail)
+        report.figure(
+            f"{work}, error for {name}", abs(guess / real - 1) * 100, "%", at_most=10, detail=detail
+        )
         report.faster(work, ours, name, elapsed, at_least=10)

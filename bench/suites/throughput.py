@@ -67,7 +67,9 @@ def report(bench: Bench, name: str, rate: float, p99_ms: float) -> None:
 def rap(bench: Bench, name: str, server: object, dataset: str, users: list[str]) -> None:
     load = ("--concurrency", CLIENTS, "--seconds", SECONDS)
     rate = bench.load(server, dataset, users, *load)["qps"]
-    report(bench, name, rate, bench.load(server, dataset, users, *load, "--rate", int(SHARE * rate))["p99_ms"])
+    report(
+        bench, name, rate, bench.load(server, dataset, users, *load, "--rate", int(SHARE * rate))["p99_ms"]
+    )
 
 
 def redis_get(bench: Bench, redis: Redis, key: str) -> None:

@@ -177,7 +177,8 @@ static rap_status fail_long_key(const rap_output_job *job) {
 static rap_status make_room(range_writer *self, const rap_sort_row *row, bool starts_key) {
     const rap_output_job *job = self->output->job;
     if (self->source_rows == 0) return RAP_OK;
-    size_t memory = rap_unpacker_size(self->worker->unpacker) + self->key_rows.count * self->output->key_memory;
+    size_t memory =
+        rap_unpacker_size(self->worker->unpacker) + self->key_rows.count * self->output->key_memory;
     if (starts_key) {
         if (self->weight < job->row_group_size && memory < job->worker_memory / 3 &&
             memcmp(self->last_group.data, row->key.data, RAP_PLACE_SIZE) == 0)
@@ -308,7 +309,8 @@ rap_status rap_output_write(const rap_output_job *job, rap_arena *arena, rap_lis
                    .arena = arena,
                    .written = written};
     const rap_file_plan *file = &job->plan->file;
-    for (size_t leaf = 0; file->layout == RAP_LAYOUT_PAGE_PER_KEY && leaf < file->schema->leaf_count; leaf++)
+    for (size_t leaf = 0;
+         file->layout == RAP_LAYOUT_PAGE_PER_KEY && leaf < file->schema->leaf_count; leaf++)
         if (file->groups[leaf] != RAP_LAYOUT_NO_GROUP) self.key_memory += PAGE_MEMORY;
     RAP_TRY(rap_destination_claim(job->destination, self.stems));
     rap_status status =

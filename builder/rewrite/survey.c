@@ -60,7 +60,8 @@ static rap_parquet_key_value copy_pair(rap_arena *arena, rap_parquet_key_value p
 }
 
 static rap_spatial_type copy_spatial(rap_arena *arena, const char *leaf, rap_bytes logical_type) {
-    return (rap_spatial_type){rap_arena_text(arena, rap_bytes_of_text(leaf)), rap_arena_copy(arena, logical_type)};
+    return (rap_spatial_type){rap_arena_text(arena, rap_bytes_of_text(leaf)),
+                              rap_arena_copy(arena, logical_type)};
 }
 
 static void find_spatial_types(const rap_parquet_schema *schema, file_facts *out) {
@@ -162,7 +163,8 @@ static rap_status join_spatial_types(surveyor *self, const file_facts *facts, si
         rap_spatial_type type = facts->spatial_types.items[i];
         rap_bytes known = rap_source_survey_spatial_type(self->out, type.leaf);
         if (!known.data)
-            *RAP_PUSH(self->arena, &self->out->spatial_types) = copy_spatial(self->arena, type.leaf, type.logical_type);
+            *RAP_PUSH(self->arena, &self->out->spatial_types) =
+                copy_spatial(self->arena, type.leaf, type.logical_type);
         else if (!rap_bytes_equal(known, type.logical_type))
             return rap_fail(RAP_FAILED_PRECONDITION,
                             "%s: column `%s` has another coordinate system in an earlier file",

@@ -20,6 +20,7 @@ from typing import Any
 import grpc
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as f
+
 from rap_client import api
 
 # Keeps a message far below the server's limit.

@@ -19,9 +19,8 @@
 /* Makes room for `more` items after the last. */
 #define RAP_RESERVE(arena, vector, more)                                                           \
     ((vector)->capacity - (vector)->count < (more)                                                 \
-         ? (void)((vector)->items =                                                                \
-                      rap_vector_grow(arena, (vector)->items, (vector)->count, more,               \
-                                      &(vector)->capacity, sizeof *(vector)->items))               \
+         ? (void)((vector)->items = rap_vector_grow(arena, (vector)->items, (vector)->count, more, \
+                                                    &(vector)->capacity, sizeof *(vector)->items)) \
          : (void)0)
 
 /* Adds an uninitialised item and gives its address. The value assigned to it must not read the

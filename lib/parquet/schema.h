@@ -85,7 +85,7 @@ typedef struct {
 } rap_parquet_selection;
 
 /* Selects what a cast to the struct `wanted` will use, or everything if that is NULL. Fields pair
- * as rap_field_match says, and those that the file lacks are left out. A struct that has none of its
- * wanted fields keeps one of its own, since only a leaf can tell where the struct is null. */
+ * as rap_field_match says, and those that the file lacks are left out. A struct that has none of
+ * its wanted fields keeps one of its own, since only a leaf can tell where the struct is null. */
 rap_parquet_selection rap_parquet_select(const rap_parquet_schema *schema, const rap_field *wanted,
                                          rap_arena *arena);

@@ -31,7 +31,8 @@ const char *rap_url_parent(rap_arena *arena, const char *url);
  * text, so it does not see through symbolic links. */
 const char *rap_url_relative(const char *folder, const char *url);
 
-/* The bucket of an s3:// or gs:// URL, and the name inside it, which is "" for the bucket itself. */
+/* The bucket of an s3:// or gs:// URL, and the name inside it, which is "" for the bucket itself.
+ */
 void rap_url_split(rap_arena *arena, const char *url, const char **bucket, const char **name);
 
 /* The URL without its password and its query, for messages and logs. */

@@ -2,7 +2,8 @@
  * compare the two spellings as plain text. A collation that is written out wins over all others, so
  * one is put after each time that the SQL itself spells or makes.
  *
- * The same pass refuses the usual ways in which SQLite would take a time for the number of its year. */
+ * The same pass refuses the usual ways in which SQLite would take a time for the number of its
+ * year. */
 #include "router/sql/session.h"
 
 #include <glib.h>
@@ -66,7 +67,8 @@ static rap_bytes unquoted(rap_bytes token) {
 }
 
 static rap_kind kind_named(const marker *self, rap_bytes token) {
-    const rap_field *field = rap_field_child(self->schema, rap_arena_text(self->arena, unquoted(token)));
+    const rap_field *field =
+        rap_field_child(self->schema, rap_arena_text(self->arena, unquoted(token)));
     return field && token.data[0] != '\'' ? field->kind : RAP_KIND_NULL;
 }
 
@@ -114,8 +116,10 @@ static bracket bracket_after(const marker *self) {
 static rap_status take_token(marker *self, rap_bytes token, const char *rest) {
     if (self->follows_time && (is(token, "+") || is(token, "-")))
         return rap_status_with_hint(
-            rap_fail(RAP_INVALID_ARGUMENT, "in the SQL: SQLite would add or subtract only the year of a time"),
-            "write datetime(x, '-1 day'), or unixepoch(a) - unixepoch(b) for the seconds between two");
+            rap_fail(RAP_INVALID_ARGUMENT,
+                     "in the SQL: SQLite would add or subtract only the year of a time"),
+            "write datetime(x, '-1 day'), or unixepoch(a) - unixepoch(b) for the seconds between "
+            "two");
     if (is(token, "(")) {
         bracket kind = bracket_after(self);
         *RAP_PUSH(self->arena, &self->brackets) = kind;
@@ -127,7 +131,8 @@ static rap_status take_token(marker *self, rap_bytes token, const char *rest) {
         RAP_TRY(close_bracket(self));
     } else {
         rap_kind kind = kind_named(self, token);
-        self->follows_time = kind == RAP_KIND_TIMESTAMP || kind == RAP_KIND_DATE || kind == RAP_KIND_TIME;
+        self->follows_time =
+            kind == RAP_KIND_TIMESTAMP || kind == RAP_KIND_DATE || kind == RAP_KIND_TIME;
     }
     if (!is_time_function(token) || *rest != '(') note_subject(self, token);
     self->before_last = self->last;

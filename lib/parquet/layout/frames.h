@@ -44,8 +44,8 @@ typedef struct {
 } rap_frames_cuts;
 
 /* `row_size` is the mean plain size of a row's values in the `leaf_count` prepared leaves. */
-rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size, size_t leaf_count,
-                               rap_arena *arena);
+rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size,
+                               size_t leaf_count, rap_arena *arena);
 
 typedef struct {
     uint32_t size;     /* Without SKIP. */

@@ -21,8 +21,8 @@
 #define LEAST_COMPRESSIBLE_VALUES 24
 #define LEAST_COMPRESSIBLE_IDS 256
 
-rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size, size_t leaf_count,
-                               rap_arena *arena) {
+rap_frames_cuts rap_frames_cut(const uint32_t *key_rows, size_t key_count, size_t row_size,
+                               size_t leaf_count, rap_arena *arena) {
     row_size = RAP_MAX(row_size, 1);
     size_t most_shared = RAP_MAX(SHARED_RECORD_BYTES, SHARED_CELL_BYTES * leaf_count) / row_size;
     size_t most_rows = RAP_MIN(RAP_LAYOUT_MAX_RECORD_ROWS, RECORD_BYTES / row_size + 1);

@@ -3,7 +3,8 @@
 /* Leaves room for a page's header, and for values that grow when compressed. */
 #define HELD_PLAIN_LIMIT (RAP_LAYOUT_MAX_DICTIONARY_SIZE / 8 * 7 - 256)
 
-static rap_frames_cuts cut_records(const rap_file_plan *plan, const rap_row_group_rows *rows, rap_arena *arena) {
+static rap_frames_cuts cut_records(const rap_file_plan *plan, const rap_row_group_rows *rows,
+                                   rap_arena *arena) {
     size_t size = 0, leaf_count = 0;
     for (size_t leaf = 0; leaf < plan->schema->leaf_count; leaf++) {
         if (!rap_file_plan_frames(plan, leaf)) continue;
@@ -12,7 +13,8 @@ static rap_frames_cuts cut_records(const rap_file_plan *plan, const rap_row_grou
         if (values->repetition) size += values->count;
         leaf_count++;
     }
-    return rap_frames_cut(rows->key_rows, rows->key_count, size / rows->row_count, leaf_count, arena);
+    return rap_frames_cut(rows->key_rows, rows->key_count, size / rows->row_count, leaf_count,
+                          arena);
 }
 
 static rap_status encode_pages(const rap_file_plan *plan, const rap_row_group_rows *rows,
@@ -36,8 +38,7 @@ rap_status rap_row_group_encode(const rap_file_plan *plan, const rap_row_group_r
     group->row_count = rows->row_count;
     group->chunks = RAP_NEW(arena, rap_encoded_chunk, leaf_count);
     group->frames = RAP_NEW(arena, rap_frames_leaf, leaf_count);
-    if (plan->layout >= RAP_LAYOUT_FRAMES)
-        group->cuts = cut_records(plan, rows, arena);
+    if (plan->layout >= RAP_LAYOUT_FRAMES) group->cuts = cut_records(plan, rows, arena);
     for (size_t leaf = 0; leaf < leaf_count; leaf++) {
         group->frames[leaf].chunk = &group->chunks[leaf];
         if (rap_file_plan_frames(plan, leaf))

@@ -17,7 +17,8 @@ static rap_sort_row *random_rows(unsigned seed, size_t longest, rap_arena *arena
         const char *key = rap_arena_format(arena, "%d%*s%d.%05zu", place, equal, "",
                                            is_hot ? 7 : rand_r(&seed) % 50, i);
         const char *payload = rap_arena_format(arena, "%*zu", rand_r(&seed) % 100, i);
-        rows[i] = (rap_sort_row){rap_bytes_of_text(key), strlen(key) - 5, rap_bytes_of_text(payload)};
+        rows[i] =
+            (rap_sort_row){rap_bytes_of_text(key), strlen(key) - 5, rap_bytes_of_text(payload)};
     }
     return rows;
 }
