@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, Field, QueryBuilder, Schema, convert_to_deltalake
+from deltalake.schema import PrimitiveType
 from deltalake.transaction import AddAction
 
 from bench.harness import peers
@@ -57,7 +58,8 @@ def link(lake: Lake, folder: Path) -> list[Path]:
 
 def delta(lake: Lake, folder: Path) -> Table:
     link(lake, folder)
-    convert_to_deltalake(folder, partition_by=Schema([Field("date", "string")]), partition_strategy="hive")
+    partitions = Schema([Field("date", PrimitiveType("string"))])
+    convert_to_deltalake(folder, partition_by=partitions, partition_strategy="hive")
     table = DeltaTable(folder)
     engine = QueryBuilder().register("plays", table)
 

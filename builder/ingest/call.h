@@ -34,6 +34,6 @@ RAP_MUST_USE rap_status rap_ingest_check_same_job(const rap_job *job, ProtobufCB
 RAP_MUST_USE rap_status rap_ingest_receive_first(rap_rpc_call *call, void **out);
 
 /* The handlers that bring files. */
-rap_status rap_ingest_change_files(void *ingest, rap_rpc_call *call, const void *request);
-rap_status rap_ingest_send_entries(void *ingest, rap_rpc_call *call, const void *request);
-rap_status rap_ingest_send_fragments(void *ingest, rap_rpc_call *call, const void *request);
+rap_status rap_ingest_change_files(void *ingest, rap_rpc_call *call, const void *message);
+rap_status rap_ingest_send_entries(void *ingest, rap_rpc_call *call, const void *message);
+rap_status rap_ingest_send_fragments(void *ingest, rap_rpc_call *call, const void *message);

@@ -1,0 +1,119 @@
+"""The manual is true, and all that an earlier release's manual offered is still there."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import pytest
+import yaml
+
+from support import plays
+from support.kubernetes import CHART, Helm
+from support.program import RAP, ROOT, parse_rows, tool
+from support.stored_catalog import STORED
+from support.stores import Minio
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASES = sorted(STORED.iterdir())
+README_ADDRESS = "127.0.0.1:7070"
+
+
+def shell_blocks(page):
+    return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def options_of(reference):
+    """Each command's flags, with their variables."""
+    sections = re.split(r"^## rap (\w+)$", reference, flags=re.MULTILINE)[1:]
+    row = re.compile(r"^\| `(--[\w-]+).*\|(?: `(\w+)`)? \|$", re.MULTILINE)
+    return {name: dict(row.findall(text)) for name, text in zip(sections[::2], sections[1::2], strict=True)}
+
+
+def value_names(values, prefix=""):
+    for name, value in values.items():
+        yield prefix + name
+        if isinstance(value, dict):
+            yield from value_names(value, f"{prefix}{name}.")
+
+
+@pytest.fixture(scope="module")
+def reference(module_rap):
+    return module_rap("help", "--format", "markdown").stdout.decode()
+
+
+def test_readme_commands_work_on_a_bucket(rap):
+    rows = plays.of_user(plays.index(rap, "source"), "ann")
+    scripts, lookups, serve, grpcurl, rewrite = shell_blocks(ROOT / "README.md")
+    # CI runs these two itself.
+    assert [line.split()[0] for line in scripts.splitlines()] == ["scripts/demo", "scripts/test"]
+
+    with Minio(rap.folder) as store:
+        store.upload(rap.folder / "source", "plays")
+        rap.env |= store.env() | {"PATH": f"{RAP.parent}:{rap.env['PATH']}"}
+
+        def run(block):
+            script = f'grpcurl() {{ {shlex.quote(tool("grpcurl"))} "$@"; }}\n{block}'
+            done = subprocess.run(["bash", "-ec", script], env=rap.env, cwd=rap.folder, capture_output=True)
+            assert done.returncode == 0, done.stderr.decode()
+            return done
+
+        printed = parse_rows(run(lookups).stdout)
+        tracks = rows["track_uri"].to_pylist()
+        assert [row["track_uri"] for row in printed if "ts" in row] == tracks[::-1][:50]
+        top = [row for row in printed if "n" in row]
+        assert len(top) == 5 and all(row["n"] == tracks.count(row["track_uri"]) for row in top)
+
+        rap.env["RAP_CATALOG"] = re.search(r"export RAP_CATALOG=(\S+)", lookups)[1]
+        assert shlex.split(serve) == ["rap", "serve", "--listen", README_ADDRESS, "&"]
+        server = rap.serve()  # On a free port.
+        reply = json.loads(run(grpcurl.replace(README_ADDRESS, server.address)).stdout)
+        assert len(reply["rows"]) == len(tracks)
+        server.stop()
+
+        done = run(rewrite)
+        assert [row["track_uri"] for row in parse_rows(done.stdout) if "ts" in row] == tracks
+        assert json.loads(done.stderr.splitlines()[-1])["reads"] == 1
+
+
+def test_command_reference_is_the_programs_own(reference):
+    hint = "run `rap help --format markdown > docs/commands.md`"
+    assert (ROOT / "docs" / "commands.md").read_text() == reference, hint
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_use_real_flags(page, reference):
+    options = options_of(reference)
+    text = "".join(shell_blocks(page)).replace("\\\n", " ")
+    for command, rest in re.findall(r"^rap (\w+)([^|#\n]*)", text, re.MULTILINE):
+        assert set(re.findall(r" (--[\w-]+)", rest)) <= {"--help", *options[command]}, f"rap {command}{rest}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_released_commands_flags_and_variables_remain(release, reference):
+    now, released = options_of(reference), options_of((release / "commands.md").read_text())
+    assert released["serve"]["--listen"] == "RAP_LISTEN"
+    for command, flags in released.items():
+        for flag, variable in flags.items():
+            assert flag in now[command]
+            assert variable in ("", now[command][flag])
+
+
+@pytest.mark.tooling
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_released_helm_values_remain(release, tmp_path):
+    values = yaml.safe_load((release / "values.yaml").read_text())
+    assert set(value_names(values)) <= set(value_names(yaml.safe_load((CHART / "values.yaml").read_text())))
+    values |= {"catalog": "s3://indexes/rap", "allowSources": ["s3://lake"]}
+    values["tls"]["existingSecret"], values["tokens"]["existingSecret"] = "rap-tls", "rap-tokens"
+    assert Helm(tmp_path).render(values)
