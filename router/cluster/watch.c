@@ -1,7 +1,11 @@
 #include "router/cluster/watch.h"
 
 #include "grpc/health/v1/health.pb-c.h"
+#include "lib/base/metrics.h"
 #include "lib/base/vector.h"
+
+RAP_GAUGE(failing_replicas, "rap_tier_failing_replicas",
+          "Replicas of a shard, or fetchers, that are unreachable or misconfigured.", "of");
 
 static const int64_t probe_interval = 200 * RAP_MILLISECOND;
 static const int64_t probe_interval_until_ready = 20 * RAP_MILLISECOND;
@@ -112,6 +116,14 @@ static bool has_ready_replica(rap_replicas set) {
     return false;
 }
 
+static void count_failing(const rap_replica_set *set, rap_replicas replicas) {
+    int64_t count = 0;
+    for (size_t i = 0; i < replicas.count; i++) {
+        count += replicas.items[i]->condition >= RAP_REPLICA_MISCONFIGURED;
+    }
+    rap_metric_set(rap_metric_labelled(&failing_replicas, set->job), count);
+}
+
 /* Probes each replica that has no probe under way, and takes the answers that come by `end`. */
 static void probe_all(watch *self, int64_t end) {
     RAP_ARENA(scratch);
@@ -132,7 +144,10 @@ static void probe_all(watch *self, int64_t end) {
     rap_versions_choose(cluster->versions, sets, cluster->shard_count);
 
     bool is_ready = true;
-    for (size_t set = 0; set < set_count; set++) is_ready &= has_ready_replica(sets[set]);
+    for (size_t set = 0; set < set_count; set++) {
+        is_ready &= has_ready_replica(sets[set]);
+        count_failing(&cluster->sets[set], sets[set]);
+    }
     if (is_ready) cluster->is_ready = true;
 }
 

@@ -9,6 +9,7 @@ healthy:
   rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="0.5"}: 0+1000x90
   rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="5"}: 0+1001x90
   rap_rpc_seconds_bucket{tier="router",method="rap.v1.LookupService/Get",le="+Inf"}: 0+1001x90
+  rap_tier_failing_replicas{instance="router",of="shard 0"}: 0+0x85 1+0x4
   rap_rpc_overloads_total{instance="router"}: 7+0x90
   rap_dataset_version{instance="shard",dataset="people"}: 1+1x90
   rap_dataset_version{instance="replica",dataset="people"}: 0+1x90
@@ -23,6 +24,8 @@ faults:
     rap_serving{instance="router"}: 1+0x84 0+0x5
   RapPodNotServing:
     rap_serving{instance="shard"}: 0+0x90
+  RapReplicaFailing:
+    rap_tier_failing_replicas{instance="router",of="shard 0"}: 1+0x90
   RapLookupsFailing:
     rap_rpc_calls_total{instance="router",tier="router",method="rap.v1.LookupService/Get",code="UNAVAILABLE"}: 0+50x90
   RapLookupsSlow:

@@ -237,6 +237,7 @@ def test_lost_shard_fails_its_own_keys_and_holds_the_version_back(cluster, versi
             code, details = failure_of(versions.check, cluster.lookups, query)
             assert (code, details[:7]) == ("UNAVAILABLE", "shard 0")
         assert cluster.router.is_serving()
+        assert cluster.router.metric("rap_tier_failing_replicas") == len(cluster.shards[0])
         assert cluster.lookups.ListDatasets(pb.ListDatasetsRequest()).datasets == ["lake"]
     finally:
         for replica in cluster.shards[0]:

@@ -21,6 +21,11 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations: {summary: "{{ $pod }} is not serving"}
+        - alert: RapReplicaFailing
+          expr: max by (of) (rap_tier_failing_replicas{ {{- $ours -}} }) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "A router cannot use a replica of {{ "{{ $labels.of }}" }}"}
         - alert: RapLookupsFailing
           expr: >-
             sum(rate(rap_rpc_calls_total{ {{- $lookups }},code=~"UNKNOWN|INTERNAL|UNAVAILABLE|DATA_LOSS|FAILED_PRECONDITION"}[5m]))
