@@ -20,9 +20,10 @@ struct rap_destination {
     rap_arena *arena;
     const char *url;
     const char *shown;
-    const char *source_folder; /* With links followed. NULL if the source is a file or a glob. */
-    GHashTable *source_files;  /* Their URLs, with links followed. */
-    rap_object_list existing;  /* Data files that no killed run of this source left. */
+    const char *source_root;    /* With links followed. */
+    const char *source_pattern; /* What a file or a glob takes of the root. NULL for all of it. */
+    GHashTable *source_files;   /* Their URLs, with links followed. */
+    rap_object_list existing;   /* Data files that no killed run of this source left. */
     rap_object_list leftovers;
     int lock;
     bool is_claimed;
@@ -59,27 +60,47 @@ static const char *real_url(rap_arena *arena, const char *url) {
 }
 
 static rap_status fail_overlap(const rap_destination *self) {
+    RAP_ARENA(scratch);
     return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT, "%s overlaps the source %s",
                                          self->shown,
-                                         rap_url_display(self->arena, self->source->source)),
+                                         rap_url_display(&scratch, self->source->source)),
                                 "write to a folder that is not in the source and does not hold it");
+}
+
+static bool is_data(const char *path) {
+    for (const char *part = path;;) {
+        const char *end = strchrnul(part, '/');
+        bool is_partition = *end && rap_partitions_is_folder(part, (size_t)(end - part));
+        if ((*part == '.' || *part == '_') && !is_partition) return false;
+        if (!*end) return true;
+        part = end + 1;
+    }
+}
+
+/* Whether a file at `real` would join the source, and so give each of its rows a second time. */
+static bool joins_source(const rap_destination *self, const char *real) {
+    const char *path = rap_url_relative(self->source_root, real);
+    if (!path || !self->source_pattern) return path != NULL;
+    return *path && is_data(path) && rap_url_matches(self->source_pattern, path);
 }
 
 /* A link inside the destination can lead into the source. */
 static rap_status check_apart(const rap_destination *self, const char *url) {
     RAP_ARENA(scratch);
     const char *real = real_url(&scratch, url);
-    bool is_inside = self->source_folder && rap_url_relative(self->source_folder, real);
-    return is_inside || g_hash_table_contains(self->source_files, real) ? fail_overlap(self)
-                                                                        : RAP_OK;
+    bool overlaps = joins_source(self, real) || g_hash_table_contains(self->source_files, real);
+    return overlaps ? fail_overlap(self) : RAP_OK;
 }
 
 static rap_status check_overlap(rap_destination *self) {
     const rap_listing *source = self->source;
     const char *real = real_url(self->arena, self->url);
-    if (source->kind != RAP_LISTING_FILES || strcmp(source->source, source->root) == 0) {
-        self->source_folder = real_url(self->arena, source->root);
-        if (rap_url_relative(real, self->source_folder)) return fail_overlap(self);
+    self->source_root = real_url(self->arena, source->root);
+    if (source->kind == RAP_LISTING_FILES && strcmp(source->source, source->root) != 0) {
+        const char *glob = rap_url_relative(source->root, source->source);
+        self->source_pattern = rap_url_join(self->arena, glob ? glob : "", "**");
+    } else if (rap_url_relative(real, self->source_root)) {
+        return fail_overlap(self);
     }
     for (size_t i = 0; i < source->files.count; i++) {
         const char *file = real_url(self->arena, source->files.items[i].object.url);
@@ -118,16 +139,6 @@ static rap_status lock_folder(rap_destination *self) {
     if (self->lock < 0 || flock(self->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
         return RAP_OK;
     return rap_fail(RAP_ABORTED, "another rewrite is writing to %s", self->shown);
-}
-
-static bool is_data(const rap_object *file) {
-    for (const char *part = file->path;;) {
-        const char *end = strchrnul(part, '/');
-        bool is_partition = *end && rap_partitions_is_folder(part, (size_t)(end - part));
-        if ((*part == '.' || *part == '_') && !is_partition) return false;
-        if (!*end) return true;
-        part = end + 1;
-    }
 }
 
 static bool is_claimed_in(GHashTable *claims, const char *path) {
@@ -173,7 +184,7 @@ static rap_status list_files(rap_destination *self) {
             rest += *rest == '/';
             if (rap_table_mark_of(rest)) return fail_table(self, rap_table_mark_of(rest));
         }
-        if (!is_data(file)) continue;
+        if (!is_data(file->path)) continue;
         RAP_TRY(check_apart(self, file->url));
         rap_object_list *list =
             is_claimed_in(killed, file->path) ? &self->leftovers : &self->existing;
@@ -264,15 +275,16 @@ rap_status rap_destination_claim(rap_destination *destination, rap_names claims)
 
 rap_status rap_destination_create(rap_destination *destination, const char *path,
                                   uint32_t permissions, rap_store_writer **out) {
+    RAP_ARENA(scratch);
+    const char *url = rap_destination_url(destination, path, &scratch);
+    RAP_TRY(check_apart(destination, url));
     pthread_mutex_lock(&destination->mutex);
     g_hash_table_add(destination->created, rap_text_copy(path));
     pthread_mutex_unlock(&destination->mutex);
 
-    RAP_ARENA(scratch);
     rap_put_options put = {.if_absent = destination->options->existing != RAP_EXISTING_OVERWRITE,
                            .permissions = permissions};
-    return rap_store_writer_open(destination->options->context,
-                                 rap_destination_url(destination, path, &scratch), &put, out);
+    return rap_store_writer_open(destination->options->context, url, &put, out);
 }
 
 /* Hive's files have no suffix. */

@@ -128,6 +128,13 @@ bool rap_folders_hold(const rap_folders *folders, const rap_field *column) {
            rap_folders_name(folders, column);
 }
 
+rap_status rap_folders_fail_held(const char *option, const char *column) {
+    return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT,
+                                         "%s cannot take %s, which the folders' names hold", option,
+                                         column),
+                                "pass --partition-by with other folders, or with `none`");
+}
+
 /* ---- A row's values ---- */
 
 /* Days are those of UTC, or of the clock of a timestamp that has no zone. */

@@ -21,6 +21,9 @@ RAP_MUST_USE rap_status rap_folders_new(rap_names specs, const rap_source_survey
  * Only text can be given so, since a folder has no type. */
 bool rap_folders_hold(const rap_folders *folders, const rap_field *column);
 
+/* The error for an option that would take such a column out of the files. */
+RAP_MUST_USE rap_status rap_folders_fail_held(const char *option, const char *column);
+
 /* Whether folders are named for the values of this top-level column, whatever its type. */
 bool rap_folders_name(const rap_folders *folders, const rap_field *column);
 

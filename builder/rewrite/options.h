@@ -48,6 +48,7 @@ typedef struct {
     uint64_t memory;
     uint64_t file_size;
     uint64_t row_group_size; /* Before compression. */
+    bool resizes;            /* One of those two was asked for, so rows move. */
 
     /* May be NULL. Any thread calls it. */
     void (*progress)(void *state, const char *stage, uint64_t done, uint64_t total,

@@ -197,17 +197,11 @@ static void bind_sorting(rap_move_plan *plan, rap_arena *arena) {
 
 /* ---- The plan ---- */
 
-/* A folder that is kept goes on giving its column. */
-static rap_status check_drops(const rap_move_plan *plan, const rap_source_survey *survey) {
-    for (size_t i = 0; i < survey->schema->child_count; i++) {
-        const rap_field *column = &survey->schema->children[i];
-        if (!rap_folders_hold(plan->order.folders, column)) continue;
-        bool is_dropped = place_in(plan->read, column->name) == SIZE_MAX;
-        if (is_dropped || rap_blobs_hold(plan->blobs, column))
-            return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT,
-                                                 "%s cannot take %s, which the folders' names hold",
-                                                 is_dropped ? "--drop" : "--blob", column->name),
-                                        "pass --partition-by with other folders, or with `none`");
+static rap_status check_blobs(const rap_move_plan *plan) {
+    for (size_t i = 0; i < plan->read->child_count; i++) {
+        const rap_field *column = &plan->read->children[i];
+        if (rap_folders_hold(plan->order.folders, column) && rap_blobs_hold(plan->blobs, column))
+            return rap_folders_fail_held("--blob", column->name);
     }
     return RAP_OK;
 }
@@ -223,7 +217,7 @@ rap_status rap_move_plan_bind(const rap_rewrite_options *options, const rap_sour
     RAP_TRY(rap_blobs_new(options, out->read, arena, &out->blobs));
     out->content = rap_blobs_schema(out->blobs);
     RAP_TRY(check_keys(out));
-    RAP_TRY(check_drops(out, survey));
+    RAP_TRY(check_blobs(out));
     RAP_TRY(bind_schemas(out, arena));
     restore_spatial_types(out, survey);
     RAP_TRY(bind_groups(out, arena));

@@ -1,6 +1,7 @@
 #include "builder/rewrite/rewrite.h"
 
 #include "builder/rewrite/curve.h"
+#include "builder/rewrite/folders.h"
 #include "builder/rewrite/move.h"
 #include "builder/shrink/shrink.h"
 
@@ -37,7 +38,30 @@ rap_status rap_rewrite_check_options(const rap_rewrite_options *options) {
     if (options->level)
         RAP_TRY(rap_parquet_codec_check_level(
             options->has_codec ? options->codec : RAP_PARQUET_ZSTD, options->level));
+    for (size_t i = 0; i < options->encodings.count; i++) {
+        const char *text = options->encodings.items[i], *equals = strrchr(text, '=');
+        rap_encode_choice choice;
+        RAP_TRY(rap_status_prefix(rap_encode_choice_parse(equals ? equals + 1 : text, &choice),
+                                  "--encoding"));
+    }
     return check_layout(options);
+}
+
+static bool is_in_a_folder_name(const rap_listing *source, const char *column) {
+    for (size_t i = 0; i < source->files.count; i++) {
+        const rap_column *constants = source->files.items[i].constants;
+        if (constants && rap_field_child(constants->field, column)) return true;
+    }
+    return false;
+}
+
+/* A folder that is kept goes on giving its column, whether or not the files have it too. */
+static rap_status check_drops(const rap_rewrite_options *options, const rap_listing *source) {
+    bool keeps_folders = source->kind == RAP_LISTING_FILES && !options->partition_by.count;
+    for (size_t i = 0; keeps_folders && i < options->drops.count; i++)
+        if (is_in_a_folder_name(source, options->drops.items[i]))
+            return rap_folders_fail_held("--drop", options->drops.items[i]);
+    return RAP_OK;
 }
 
 static rap_status write_files(const rap_rewrite_options *options, const rap_listing *source,
@@ -59,6 +83,7 @@ rap_status rap_rewrite_run(const rap_rewrite_options *options, rap_arena *arena,
         return rap_status_with_hint(
             rap_fail(RAP_NOT_FOUND, "%s has no data files", rap_url_display(arena, source->source)),
             "empty files, and names that start with `.` or `_`, are not data");
+    RAP_TRY(check_drops(options, source));
     rap_destination *destination;
     RAP_TRY(rap_destination_open(options, source, arena, &destination));
     return rap_destination_close(destination,

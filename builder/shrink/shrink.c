@@ -33,7 +33,8 @@ typedef struct {
 
 bool rap_shrink_applies(const rap_rewrite_options *options, const rap_listing *listing) {
     return listing->kind == RAP_LISTING_FILES && !options->keys.count &&
-           !options->partition_by.count && !options->cluster_by.count && !options->blobs.count;
+           !options->partition_by.count && !options->cluster_by.count && !options->blobs.count &&
+           !options->resizes;
 }
 
 static rap_status put_file(work *self, rap_shrink_output *output, rap_arena *arena) {

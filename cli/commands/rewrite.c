@@ -46,6 +46,8 @@ static rap_status read_options(const rap_arguments *arguments, rap_rewrite_optio
         .memory = (uint64_t)rap_arguments_number(arguments, "memory"),
         .file_size = (uint64_t)rap_arguments_number(arguments, "file-size"),
         .row_group_size = (uint64_t)rap_arguments_number(arguments, "row-group-size"),
+        .resizes = rap_arguments_has(arguments, "file-size") ||
+                   rap_arguments_has(arguments, "row-group-size"),
     };
     if (rap_arguments_has(arguments, "curve") && !out->cluster_by.count)
         return rap_fail(RAP_USAGE, "--curve needs --cluster-by");

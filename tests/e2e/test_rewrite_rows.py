@@ -160,6 +160,14 @@ def test_composite_key_with_a_struct_field_and_a_folder(rap):
     assert rap.rows("get", "d", '[1, "b"]') == [{"who": {"id": 1}, "n": n, "day": "b"} for n in (1, 4)]
 
 
+@pytest.mark.parametrize("option", ["--file-size", "--row-group-size"])
+def test_a_size_alone_merges_each_folders_files(rap, option):
+    for n in range(4):
+        write(rap.folder / "in" / f"day={n // 2}" / f"{n}.parquet", {"n": [n]})
+    assert rewrite(rap, "in", "out", option, "100MB")["after"]["files"] == 2
+    assert read(rap.folder / "out")["n"].to_pylist() == [0, 1, 2, 3]
+
+
 def test_source_with_no_rows_gives_a_file_with_its_columns(rap):
     table = pa.table({"k": [1], "v": ["a"]})[:0]
     write(rap.folder / "in" / "0.parquet", table)

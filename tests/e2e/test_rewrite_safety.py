@@ -35,6 +35,14 @@ def test_destination_that_overlaps_the_source_is_refused(rap, source, destinatio
     assert "overlaps" in rap.fails("rewrite", source, destination, "--key", "k", "--overwrite")
 
 
+@pytest.mark.parametrize("options", [["--key", "k"], ["--codec", "gzip"]])
+def test_files_that_the_sources_glob_would_match_are_not_written(rap, source, options):
+    for glob in ["lake/**/*.parquet", "lake/*"]:
+        assert "overlaps" in rap.fails("rewrite", glob, "lake/out", *options)
+        assert list(contents(rap.folder / "lake")) == files_of(source)
+    assert rewrite(rap, "lake/i*/*.parquet", "lake/out", *options)["rows"] == len(TABLE)
+
+
 def test_link_from_the_destination_into_the_source_is_refused(rap, source):
     (rap.folder / "out").mkdir()
     (rap.folder / "out" / "k=7").symlink_to(source)

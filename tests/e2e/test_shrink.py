@@ -300,6 +300,14 @@ def test_dropped_values_survive_nowhere(rap):
     assert metadata[b"owner"] == b"finance"
 
 
+@pytest.mark.parametrize("options", [[], ["--key", "id"]])
+def test_column_that_both_files_and_folders_hold_is_dropped_only_with_the_folders(rap, options):
+    write(rap.folder / "in" / "age=37" / "a.parquet", {"id": [1], "age": [37]})
+    assert "--partition-by" in rap.fails("rewrite", "in", "out", "--drop", "age", *options)
+    rap("rewrite", "in", "out", "--drop", "age", "--partition-by", "none", *options)
+    assert pq.read_table(rap.folder / "out").to_pylist() == [{"id": 1}]
+
+
 def test_arrow_types_that_only_the_embedded_schema_knows_are_kept(rap):
     columns = {
         "gone": pa.array([1]),
@@ -331,7 +339,8 @@ def test_struct_that_loses_every_field_goes_too_and_files_may_lack_the_column(ra
     [
         ("--drop prise", ["--drop", "prise", "price"]),
         ("--drop id,price", ["no column", "a.parquet"]),
-        ("--drop day", ["names of folders"]),
+        ("--drop day", ["folders' names hold"]),
+        ("--sort-by day", ["names of folders"]),
         ("--encoding nothing=delta", ["--encoding", "nothing"]),
         ("--encoding price=delta", ["does not fit", "price"]),
         ("--encoding price=fast", ["no encoding fast"]),
