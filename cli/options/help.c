@@ -5,7 +5,8 @@ enum { WIDTH = 80, OPTION_COLUMN = 28, COMMAND_COLUMN = 15 };
 const char rap_help_conventions[] =
     "Output is a table on a terminal and JSON Lines otherwise. Progress and messages go to "
     "standard error. `--` ends the options. Sizes read like `64KB` or `1.5GB`, in powers of 1024, "
-    "and times like `250ms`, `30s` or `24h`.\n\n"
+    "and times like `250ms`, `30s` or `24h`. In a list, put double quotes around a name that holds "
+    "a comma or ends in a space.\n\n"
     "A flag wins over its variable. In the variable of an option that may be repeated, white space "
     "separates the values. `RAP_TOKEN` holds the bearer token for a server.\n\n"
     "The exit status is 0 when done (a key with no rows included), 1 on failure, and 2 on wrong "

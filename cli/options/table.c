@@ -92,10 +92,27 @@ const char *rap_option_value_name(const rap_option *option) {
     }
 }
 
+/* The closing quote, if `text` starts with an item in double quotes. */
+static char *quoted_end(char *text, const char *separators) {
+    for (char *end = text; *text == '"' && (end = strchr(end + 1, '"'));)
+        if (strchr(separators, end[1]) || strchr(separators, end[1 + strspn(end + 1, " ")]))
+            return end;
+    return NULL;
+}
+
 rap_texts rap_texts_split(const char *text, const char *separators, rap_arena *arena) {
     RAP_VECTOR(const char *) items = {0};
-    char *rest = rap_arena_text(arena, rap_bytes_of_text(text));
-    for (char *item; (item = strsep(&rest, separators));)
-        if (*g_strstrip(item)) *RAP_PUSH(arena, &items) = item;
+    for (char *rest = rap_arena_text(arena, rap_bytes_of_text(text)); rest;) {
+        rest += strspn(rest, " \t\r\n");
+        char *end = quoted_end(rest, separators);
+        if (end) {
+            *RAP_PUSH(arena, &items) = rest + 1;
+            *end = '\0';
+            rest = end + 1;
+        } else {
+            char *item = g_strchomp(strsep(&rest, separators));
+            if (*item) *RAP_PUSH(arena, &items) = item;
+        }
+    }
     return (rap_texts){items.items, items.count};
 }

@@ -24,5 +24,6 @@ const char *rap_option_variable(const rap_command *command, const rap_option *op
 /* Such as "SIZE" or "table|jsonl", or NULL for a flag. */
 const char *rap_option_value_name(const rap_option *option);
 
-/* Splits at any of `separators`, trims white space, and drops empty items. */
+/* Splits at any of `separators`, trims white space, and drops empty items. An item in double
+ * quotes is taken as it stands between them. */
 rap_texts rap_texts_split(const char *text, const char *separators, rap_arena *arena);

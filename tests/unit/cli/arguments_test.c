@@ -58,6 +58,14 @@ Test(cli_arguments, options_mix_with_operands_and_negative_numbers) {
     cr_assert_eq(rap_arguments_part(arguments, "part").index, 2);
 }
 
+Test(cli_arguments, quoted_item_of_a_list_is_taken_whole) {
+    rap_texts items =
+        rap_texts_split(" a , \"Revenue, USD\" ,\"id \",,5\" disk,\"a\"b\",\"open", ",", &arena);
+    const char *wanted[] = {"a", "Revenue, USD", "id ", "5\" disk", "a\"b", "\"open"};
+    cr_assert_eq(items.count, RAP_COUNT(wanted));
+    for (size_t i = 0; i < items.count; i++) cr_assert_str_eq(items.items[i], wanted[i]);
+}
+
 Test(cli_arguments, flag_wins_over_its_variable) {
     setenv("RAP_LIMIT", "junk", 1);
     setenv("RAP_BY", " a\nb ", 1);
