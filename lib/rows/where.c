@@ -5,9 +5,8 @@
  *          | column [NOT] IN ( value, ... )  |  column IS [NOT] NULL
  *
  * A column or value is quoted with ' " or `, doubling a quote inside it, or else bare. A bare value
- * may hold spaces, so it ends only at an AND that another clause follows: `genre = rock and roll`
- * is one clause. Bare text that looks like a slip, such as `= NULL` or an OR, is refused rather
- * than matched against nothing. */
+ * may hold spaces, and ends at AND or OR. Bare text that looks like a slip, such as `= NULL` or
+ * `= (a, b)`, is refused rather than matched against nothing. */
 #include "lib/rows/filter.h"
 
 #include <glib.h>
@@ -80,7 +79,8 @@ static rap_status wrong(const parser *self, const char *at, const char *what, co
 }
 
 static const char forms[] =
-    "write COL = VALUE (or != < <= > >=), COL IN (A, B), COL IS NULL or COL IS NOT NULL";
+    "write COL = VALUE (or != < <= > >=), COL IN (A, B), COL IS NULL or COL IS NOT NULL; quote a "
+    "value that holds the word AND";
 
 static rap_status read_quoted(parser *self, rap_bytes *out) {
     RAP_BUFFER(text);
@@ -103,18 +103,27 @@ static rap_bytes read_bare(parser *self, const char *end) {
     return rap_arena_copy(self->arena, text);
 }
 
-/* Where a bare value ends: at the last AND or OR before another operator. */
+/* Where a bare value ends: at a word that joins conditions. */
 static const char *end_of_value(const char *start) {
-    for (const char *from = start; *from;) {
-        const char *next = find_operator(from), *joint = NULL;
-        for (const char *at = from + 1; *next && at < next; at++)
-            if (g_ascii_isspace(at[-1]) &&
-                (after(at, "AND") || after(at, "OR") || after(at, "&&") || after(at, "||")))
-                joint = at;
-        if (joint || !*next) return joint ? joint : next;
-        from = next + 1;
-    }
-    return start + strlen(start);
+    const char *at = start;
+    while (*at && !(at > start && g_ascii_isspace(at[-1]) &&
+                    (after(at, "AND") || after(at, "OR") || after(at, "&&") || after(at, "||"))))
+        at++;
+    return at;
+}
+
+/* Whether a bare value is more likely a list, an expression or a second condition than text. */
+static bool looks_like_syntax(const char *value) {
+    static const char *const openers[] = {"(", "[", "‘", "’", "“", "„"};
+    for (size_t i = 0; i < RAP_COUNT(openers); i++)
+        if (g_str_has_prefix(value, openers[i])) return true;
+    char last = value[strlen(value) - 1];
+    rap_operator op;
+    for (const char *space = value; (space = strchr(space, ' ')); space++)
+        if ((is_one_of(space[1], SYMBOLS) && after_operator(space + 1, &op)) ||
+            (space[1] == '\'' && last == '\''))
+            return true;
+    return last == ';';
 }
 
 static rap_status read_value(parser *self, bool is_listed, rap_literal *out) {
@@ -127,6 +136,10 @@ static rap_status read_value(parser *self, bool is_listed, rap_literal *out) {
     if (out->bytes.size == 4 && g_ascii_strncasecmp(start, "null", 4) == 0)
         return wrong(self, start, "nothing compares with a null",
                      "write IS NULL or IS NOT NULL, or quote the text 'null'");
+    if (looks_like_syntax(rap_arena_text(self->arena, out->bytes)))
+        return wrong(self, start, "expected one value",
+                     "if that is the text, put it in straight quotes; join conditions with AND, "
+                     "and list values as COL IN (A, B)");
     return RAP_OK;
 }
 
@@ -176,7 +189,8 @@ rap_status rap_where_parse(rap_arena *arena, const char *text, rap_where *where)
         if (!next)
             return wrong(
                 &self, self.at, "expected AND or the end",
-                "conditions can only be ANDed; for one of several values, write COL IN (A, B)");
+                "conditions can only be ANDed; for one of several values, write COL IN (A, B); "
+                "quote a value that holds the word OR");
         self.at = next;
     }
 }

@@ -62,8 +62,10 @@ Test(filter, floats_compare_as_they_are_printed) {
 Test(filter, text_may_be_bare_or_quoted) {
     RAP_ARENA(arena);
     rap_column texts = COLUMN(&arena, TEXT, "rock and roll", "it's", "a=b", "", "null");
-    assert_passes(texts, "v = rock and roll", "\"rock and roll\"");
-    assert_passes(texts, "v >= rock and roll and v < s", "\"rock and roll\"");
+    assert_passes(texts, "v = 'rock and roll'", "\"rock and roll\"");
+    assert_passes(texts, "v >= rock an and v < s", "\"rock and roll\"");
+    assert_passes(texts, "v = it's", "\"it's\"");
+    assert_passes(texts, "v = a=b", "\"a=b\"");
     assert_passes(texts, "\"v\" IN ('it''s', '', a=b)", "\"it's\" \"a=b\" \"\"");
     assert_passes(texts, "v == 'null'", "\"null\"");
 }
@@ -76,6 +78,14 @@ Test(filter, a_slip_is_refused_and_shows_where) {
         {"v => 5", "expected a value at character 4"},
         {"v = NULL", "nothing compares with a null"},
         {"v = 1 OR v = 2", "at character 7"},
+        {"v = a or b", "expected AND or the end at character 7"},
+        {"v = a AND NOT w", "expected an operator"},
+        {"v = a AND w LIKE 'b%'", "expected an operator at character 13"},
+        {"v = a, w = b", "expected one value at character 5"},
+        {"v = ('a', 'b')", "expected one value"},
+        {"v IN (‘a’)", "expected one value"},
+        {"v >= DATE '2025-06-01'", "expected one value"},
+        {"v = a;", "expected one value"},
         {"v IN (1, 2", "expected , or )"},
         {"v = 'open", "a quote is not closed"},
         {"v = five", "in the filter on `v`"},
