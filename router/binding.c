@@ -36,11 +36,14 @@ static rap_status find_index(rap_binding *self, rap_arena *arena) {
  * and `*excess`, as rap_value_parse does. */
 static rap_status encode_key(const rap_binding *self, const Rap__V1__Key *key, rap_arena *scratch,
                              rap_buffer *out, int *excess) {
-    rap_literal *literals = RAP_NEW(scratch, rap_literal, self->key_path_count);
-    RAP_TRY(rap_wire_read_key(scratch, key, self->key_path_count, literals));
+    size_t count = self->key_path_count;
+    rap_literal *literals = RAP_NEW(scratch, rap_literal, count);
+    RAP_TRY(self->query->kind == RAP_QUERY_RANGE
+                ? rap_wire_read_bound(scratch, key, &count, literals)
+                : rap_wire_read_key(scratch, key, count, literals));
     out->size = 0;
     *excess = 0;
-    for (size_t i = 0; i < self->key_path_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const rap_field *field = self->key_paths[i].field;
         if (field->kind == RAP_KIND_NULL) {
             *excess = *excess ? *excess : -1;
@@ -128,6 +131,9 @@ static rap_status bind_aggregates(rap_binding *self, rap_arena *arena) {
     rap_path *inputs = RAP_NEW(arena, rap_path, names.count);
     size_t input_count = 0;
     for (size_t i = 0; i < names.count; i++) {
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(names.items[j], names.items[i]) == 0)
+                return rap_fail(RAP_INVALID_ARGUMENT, "`%s` is asked for twice", names.items[i]);
         RAP_TRY(rap_aggregate_parse(arena, names.items[i], &aggregates[i]));
         RAP_TRY(rap_aggregate_bind(arena, self->version->schema, &aggregates[i]));
         if (aggregates[i].column) inputs[input_count++] = aggregates[i].path;

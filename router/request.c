@@ -110,6 +110,14 @@ rap_status rap_request_read(rap_arena *arena, const ProtobufCMessage *message, r
      (request)->n_columns = (query)->column_count, (request)->descending = (query)->descending,    \
      (request)->limit = (query)->limit, (request)->sql = rap_proto_of_text((query)->sql))
 
+Rap__V1__GetRequest *rap_request_write_get(rap_arena *arena, const rap_query *query,
+                                           Rap__V1__Format format) {
+    Rap__V1__GetRequest *request = rap_proto_new(arena, &rap__v1__get_request__descriptor);
+    WRITE_SELECTION(request, arena, query, format);
+    WRITE_ROW_OPTIONS(request, arena, query);
+    return request;
+}
+
 void *rap_request_write(rap_arena *arena, const rap_query *query, Rap__V1__Format format) {
     if (query->kind == RAP_QUERY_KEYS) {
         Rap__V1__BatchGetRequest *request =

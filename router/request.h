@@ -15,3 +15,7 @@ void *rap_request_write(rap_arena *arena, const rap_query *query, Rap__V1__Forma
 RAP_MUST_USE rap_status rap_names_read(rap_arena *arena, const ProtobufCBinaryData *fields,
                                        size_t count, const char *what, rap_name_list *out);
 ProtobufCBinaryData *rap_names_write(rap_arena *arena, rap_name_list names);
+
+/* A GetRequest with all of the query but its keys. */
+Rap__V1__GetRequest *rap_request_write_get(rap_arena *arena, const rap_query *query,
+                                           Rap__V1__Format format);

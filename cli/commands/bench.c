@@ -1,53 +1,32 @@
 #include "cli/connection.h"
 #include "cli/load/load.h"
-#include "cli/lookup/key_file.h"
 #include "cli/lookup/options.h"
 #include "lib/base/log.h"
+#include "lib/base/proto.h"
 #include "lib/base/text.h"
-#include "lib/rows/wire.h"
 #include "router/request.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
-/* Everything but the key. */
-static rap_status read_request(const rap_arguments *arguments, rap_arena *arena,
-                               Rap__V1__GetRequest *request) {
-    rap_where where = {0};
-    rap_texts conditions = rap_arguments_texts(arguments, "where");
-    for (size_t i = 0; i < conditions.count; i++) {
-        rap_status status = rap_where_parse(arena, conditions.items[i], &where);
-        RAP_TRY(rap_status_with_code(status, RAP_USAGE));
-    }
-    rap_texts columns = rap_arguments_list(arguments, "columns");
-    request->dataset = rap_proto_of_text(rap_arguments_operand(arguments, 0));
-    request->by = rap_proto_of_text(rap_arguments_text(arguments, "by"));
-    request->columns = rap_names_write(arena, (rap_name_list){columns.items, columns.count});
-    request->n_columns = columns.count;
-    request->filter = rap_wire_filter(arena, &where);
-    request->descending = rap_arguments_flag(arguments, "desc");
-    request->limit = (uint64_t)rap_arguments_number(arguments, "limit");
-    request->format = (Rap__V1__Format)(RAP__V1__FORMAT__FORMAT_ROWS +
-                                        rap_arguments_number(arguments, "reply-format"));
-    request->sql = rap_proto_of_text(rap_arguments_text(arguments, "sql"));
-    return RAP_OK;
-}
-
 static rap_status make_requests(const rap_arguments *arguments, rap_arena *arena, rap_load *load) {
-    Rap__V1__GetRequest request = RAP__V1__GET_REQUEST__INIT;
-    RAP_TRY(read_request(arguments, arena, &request));
-    const char *path = rap_arguments_text(arguments, "keys-from");
-    rap_key_lines keys = {0};
-    RAP_TRY(rap_key_file_read(arena, path, &keys));
-    if (keys.count == 0) return rap_fail(RAP_INVALID_ARGUMENT, "%s holds no key", path);
-    rap_bytes *requests = RAP_NEW(arena, rap_bytes, keys.count);
-    for (size_t i = 0; i < keys.count; i++) {
-        request.key = rap_wire_key(arena, (rap_literal){.bytes = keys.items[i]});
-        requests[i] = rap_proto_pack(arena, &request);
+    rap_query query;
+    RAP_TRY(rap_query_of_arguments(arguments, RAP_QUERY_KEYS, arena, &query));
+    if (!query.key_count)
+        return rap_fail(RAP_INVALID_ARGUMENT, "%s holds no key",
+                        rap_arguments_text(arguments, "keys-from"));
+    Rap__V1__GetRequest *request =
+        rap_request_write_get(arena, &query,
+                              (Rap__V1__Format)(RAP__V1__FORMAT__FORMAT_ROWS +
+                                                rap_arguments_number(arguments, "reply-format")));
+    rap_bytes *requests = RAP_NEW(arena, rap_bytes, query.key_count);
+    for (size_t i = 0; i < query.key_count; i++) {
+        request->key = query.keys[i];
+        requests[i] = rap_proto_pack(arena, request);
     }
     load->requests = requests;
-    load->request_count = keys.count;
+    load->request_count = query.key_count;
     return RAP_OK;
 }
 

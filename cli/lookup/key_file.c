@@ -43,8 +43,9 @@ static rap_status check_encoding(rap_bytes line, size_t number) {
 
 static rap_status split_lines(rap_arena *arena, rap_bytes text, rap_key_lines *keys) {
     const rap_bytes mark = rap_bytes_of_text("\xef\xbb\xbf");
-    size_t at = rap_bytes_starts_with(text, mark) ? mark.size : 0;
-    for (size_t number = 1; at < text.size; number++) {
+    for (size_t number = 1, at = 0; at < text.size; number++) {
+        /* Files that were joined with cat have a byte-order mark each. */
+        if (rap_bytes_starts_with(rap_bytes_slice(text, at, text.size - at), mark)) at += mark.size;
         size_t end = at;
         while (end < text.size && text.data[end] != '\n' && text.data[end] != '\r') end++;
         rap_bytes line = rap_bytes_slice(text, at, end - at);

@@ -39,8 +39,11 @@ const rap_option rap_output_options[] = {
     {0},
 };
 
-static const char *text_if_accepted(const rap_arguments *arguments, const char *name) {
-    return rap_arguments_accepts(arguments, name) ? rap_arguments_text(arguments, name) : NULL;
+/* An empty value is none, as it is in a request to a server. */
+static const char *optional_text(const rap_arguments *arguments, const char *name) {
+    const char *text =
+        rap_arguments_accepts(arguments, name) ? rap_arguments_text(arguments, name) : NULL;
+    return text && *text ? text : NULL;
 }
 
 static rap_status read_keys(const rap_arguments *arguments, rap_arena *arena, rap_query *query) {
@@ -84,16 +87,15 @@ static void read_row_options(const rap_arguments *arguments, rap_query *query) {
     query->column_count = columns.count;
     query->descending = rap_arguments_flag(arguments, "desc");
     query->limit = (uint64_t)rap_arguments_number(arguments, "limit");
-    const char *cursor = rap_arguments_text(arguments, "cursor");
-    query->cursor = cursor && *cursor ? cursor : NULL;
-    query->sql = text_if_accepted(arguments, "sql");
+    query->cursor = optional_text(arguments, "cursor");
+    query->sql = optional_text(arguments, "sql");
 }
 
 rap_status rap_query_of_arguments(const rap_arguments *arguments, rap_query_kind kind,
                                   rap_arena *arena, rap_query *out) {
     *out = (rap_query){.kind = kind,
                        .dataset = rap_arguments_operand(arguments, 0),
-                       .by = rap_arguments_text(arguments, "by")};
+                       .by = optional_text(arguments, "by")};
     RAP_TRY(read_filter(arguments, arena, &out->where));
     if (kind == RAP_QUERY_AGGREGATE) {
         rap_texts aggregates = rap_arguments_texts(arguments, "aggregate");
@@ -101,6 +103,9 @@ rap_status rap_query_of_arguments(const rap_arguments *arguments, rap_query_kind
         out->aggregate_count = aggregates.count;
     } else {
         read_row_options(arguments, out);
+        if (!out->sql && rap_arguments_accepts(arguments, "sql") &&
+            rap_arguments_has(arguments, "sql"))
+            return rap_fail(RAP_USAGE, "--sql is empty");
     }
     if (kind != RAP_QUERY_RANGE) return read_keys(arguments, arena, out);
     out->from = read_bound(arguments, "from", arena);

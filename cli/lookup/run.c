@@ -1,8 +1,8 @@
 #include "cli/lookup/run.h"
 
 #include "cli/client.h"
+#include "cli/lookup/caveats.h"
 #include "cli/lookup/options.h"
-#include "lib/base/proto.h"
 #include "lib/base/text.h"
 #include "lib/rows/json.h"
 #include "lib/rows/printer.h"
@@ -44,27 +44,13 @@ static rap_status print_pages(rap_lookup *lookup, rap_format format, rap_arena *
     return rap_printer_finish(printer);
 }
 
-/* Whether a key looks like one with a stray space, quotes or more columns after it. */
-static bool looks_untidy(rap_bytes key) {
-    if (!key.size || key.data[0] == '[') return false;
-    return key.data[0] == ' ' || key.data[0] == '"' || key.data[key.size - 1] == ' ' ||
-           memchr(key.data, ',', key.size) || memchr(key.data, ';', key.size) ||
-           memchr(key.data, '\t', key.size);
-}
-
-/* Text keys are exact, so a list that a spreadsheet saved can miss for no visible reason. */
-static void note_untidy_keys(const rap_query *query, const bool *key_has_rows) {
-    for (size_t i = 0; i < query->key_count; i++) {
-        rap_bytes key = rap_proto_bytes(query->keys[i]->text);
-        if (key_has_rows[i] || !looks_untidy(key)) continue;
-        RAP_BUFFER(shown);
-        rap_text_put_printable(&shown, rap_bytes_slice(key, 0, RAP_MIN(key.size, 200)));
-        fprintf(stderr,
-                "warning: the key `%s` has no rows; its spaces, quotes and separators count as "
-                "part of it\n",
-                rap_buffer_text(&shown));
-        return;
-    }
+static void note_caveats(rap_client *client, const rap_query *query, const summary *done,
+                         rap_arena *arena) {
+    rap_context *context = RAP_NEW(arena, rap_context, 1);
+    const char *caveat = done->key_has_rows && !done->next_cursor
+                             ? rap_caveat_of_keys(client, context, query, done->key_has_rows, arena)
+                             : rap_caveat_of_filter(client, context, query, !done->rows, arena);
+    if (caveat) fprintf(stderr, "warning: %s\n", caveat);
 }
 
 static void print_stats(const summary *done) {
@@ -110,7 +96,7 @@ rap_status rap_lookup_command_run(const rap_arguments *arguments, rap_query_kind
     if (returns_whole_keys(query)) done.key_has_rows = RAP_NEW(arena, bool, query->key_count);
     RAP_TRY(print_pages(lookup, format, arena, &done));
 
-    if (done.key_has_rows && !done.next_cursor) note_untidy_keys(query, done.key_has_rows);
+    note_caveats(client, query, &done, arena);
     if (rap_arguments_flag(arguments, "stats")) {
         print_stats(&done);
     } else if (done.next_cursor && isatty(STDOUT_FILENO)) {

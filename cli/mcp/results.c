@@ -1,5 +1,6 @@
 #include "cli/mcp/results.h"
 
+#include "cli/lookup/caveats.h"
 #include "lib/rows/json.h"
 
 #include <inttypes.h>
@@ -138,10 +139,20 @@ static rap_status gather_rows(rap_mcp_call *call, bounded_array *rows, outcome *
     return RAP_OK;
 }
 
-static void put_rows(const rap_mcp_call *call, bounded_array *rows, const outcome *found,
+static const char *find_caveat(rap_mcp_call *call, bool is_empty) {
+    rap_client *client = call->settings->client;
+    const rap_query *query = &call->request.query;
+    if (query->where.count || query->cursor || query->sql)
+        return rap_caveat_of_filter(client, &call->context, query, is_empty, call->arena);
+    return rap_caveat_of_keys(client, &call->context, query, &(bool){!is_empty}, call->arena);
+}
+
+static void put_rows(rap_mcp_call *call, bounded_array *rows, const outcome *found,
                      const char *advice, rap_buffer *out) {
     put_array(call->settings, "rows", rows, rows->is_full || found->next_cursor, out);
     if (rows->is_full || found->next_cursor) put_text_member(out, "note", advice);
+    const char *caveat = find_caveat(call, !rows->count && !rows->is_full);
+    if (caveat) put_text_member(out, "warning", caveat);
     if (found->next_cursor) put_text_member(out, "next_cursor", found->next_cursor);
     if (found->has_total) rap_buffer_format(out, ",\"total_rows\":%" PRIu64, found->total_rows);
     rap_buffer_format(out, ",\"row_count\":%zu,\"version\":%" PRIu64 "}", rows->count,

@@ -39,19 +39,41 @@ static bool read_part(rap_arena *arena, rap_bytes json, size_t *at, rap_bytes *o
     return out->size && !rap_bytes_equal(*out, rap_bytes_of_text("null"));
 }
 
-rap_status rap_literal_split(rap_arena *arena, rap_bytes json, size_t count, rap_literal *out) {
-    size_t at = 0;
-    bool is_valid = json.size <= INT32_MAX;
-    for (size_t i = 0; is_valid && i < count; i++) {
-        out[i] = (rap_literal){0};
-        is_valid = take(json, &at, i ? ',' : '[') && read_part(arena, json, &at, &out[i].bytes);
+/* How many parts there are, or 0 if it is not an array of at most `most`. */
+static size_t read_parts(rap_arena *arena, rap_bytes json, size_t most, rap_literal *out) {
+    size_t at = 0, count = 0;
+    if (json.size > INT32_MAX) return 0;
+    for (; count < most && take(json, &at, count ? ',' : '['); count++) {
+        out[count] = (rap_literal){0};
+        if (!read_part(arena, json, &at, &out[count].bytes)) return 0;
     }
-    is_valid = is_valid && take(json, &at, ']');
+    bool is_closed = take(json, &at, ']');
     skip_space(json, &at);
-    if (is_valid && at == json.size) return RAP_OK;
+    return is_closed && at == json.size ? count : 0;
+}
+
+static rap_status refuse_array(rap_bytes json, size_t count) {
     return rap_status_with_hint(
         rap_fail(RAP_INVALID_ARGUMENT,
                  "`%.*s` is not a JSON array of %zu values, none of them null",
                  RAP_BYTES_ARGS(json), count),
         "a composite key has a value for each key column, such as [\"SE\", 42]");
+}
+
+rap_status rap_literal_split(rap_arena *arena, rap_bytes json, size_t count, rap_literal *out) {
+    return read_parts(arena, json, count, out) == count ? RAP_OK : refuse_array(json, count);
+}
+
+rap_status rap_literal_split_prefix(rap_arena *arena, rap_bytes json, size_t *count,
+                                    rap_literal *out) {
+    size_t most = *count;
+    *count = read_parts(arena, json, most, out);
+    return *count ? RAP_OK : refuse_array(json, most);
+}
+
+bool rap_literal_sorts_badly_as_text(rap_literal literal) {
+    RAP_ARENA(arena);
+    const char *text = rap_arena_text(&arena, literal.bytes);
+    return g_regex_match_simple("^(?!(19|20)(\\d\\d){1,6}$)-?(0|[1-9]\\d*)(\\.\\d+)?$", text,
+                                G_REGEX_RAW, 0);
 }

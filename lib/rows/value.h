@@ -46,6 +46,14 @@ static inline rap_literal rap_literal_of_text(const char *text) {
 RAP_MUST_USE rap_status rap_value_parse(rap_arena *arena, const rap_field *field,
                                         rap_literal literal, rap_value *out, int *excess);
 
+/* Whether it is a number that text of other widths would not sort around as numbers do. One with
+ * leading zeros, a year, or a date such as 20250601 tells that the width is fixed. */
+bool rap_literal_sorts_badly_as_text(rap_literal literal);
+
 /* Splits the JSON array that spells a composite key into exactly `count` literals. */
 RAP_MUST_USE rap_status rap_literal_split(rap_arena *arena, rap_bytes json, size_t count,
                                           rap_literal *out);
+
+/* The same for the first parts of one. `*count` is the most, and becomes how many there are. */
+RAP_MUST_USE rap_status rap_literal_split_prefix(rap_arena *arena, rap_bytes json, size_t *count,
+                                                 rap_literal *out);

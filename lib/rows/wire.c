@@ -74,6 +74,15 @@ rap_status rap_wire_read_key(rap_arena *arena, const Rap__V1__Key *key, size_t c
     return count == 1 ? RAP_OK : rap_literal_split(arena, out->bytes, count, out);
 }
 
+rap_status rap_wire_read_bound(rap_arena *arena, const Rap__V1__Key *key, size_t *count,
+                               rap_literal *out) {
+    if (*count > 1 && key->kind_case == RAP__V1__KEY__KIND_TEXT)
+        return rap_literal_split_prefix(arena, rap_proto_bytes(key->text), count, out);
+    if (key->kind_case == RAP__V1__KEY__KIND_PARTS && key->parts->n_values)
+        *count = RAP_MIN(*count, key->parts->n_values);
+    return rap_wire_read_key(arena, key, *count, out);
+}
+
 static bool travels_as_binary(rap_literal literal) {
     return literal.is_binary || !rap_is_utf8(literal.bytes);
 }

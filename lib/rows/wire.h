@@ -9,6 +9,10 @@
 RAP_MUST_USE rap_status rap_wire_read_key(rap_arena *arena, const Rap__V1__Key *key, size_t count,
                                           rap_literal *out);
 
+/* The same for a range's bound, which may have only the first parts. `*count` becomes how many. */
+RAP_MUST_USE rap_status rap_wire_read_bound(rap_arena *arena, const Rap__V1__Key *key,
+                                            size_t *count, rap_literal *out);
+
 /* A key as the command line gives it: one literal, which for a composite key is a JSON array. */
 Rap__V1__Key *rap_wire_key(rap_arena *arena, rap_literal literal);
 

@@ -120,10 +120,37 @@ static bool can_sort(const rap_sql_session *session, sqlite3_index_info *info) {
     return session->may_sort && info->nOrderBy && sqlite3_vtab_distinct(info) == FOR_GROUP_BY;
 }
 
+/* SQLite would compare the number as text, and say nothing. Partition folders are all text. */
+static rap_status check_text_bounds(const rap_sql_session *session, sqlite3_index_info *info) {
+    for (int i = 0; i < info->nConstraint; i++) {
+        rap_operator op = operator_of(info->aConstraint[i].op);
+        int column = info->aConstraint[i].iColumn;
+        sqlite3_value *bound;
+        if (op < RAP_OP_LESS || op > RAP_OP_GREATER_OR_EQUAL || column < 0 ||
+            session->schema->children[column].kind != RAP_KIND_TEXT ||
+            sqlite3_vtab_rhs_value(info, i, &bound) != SQLITE_OK)
+            continue;
+        int type = sqlite3_value_type(bound);
+        if (type != SQLITE_INTEGER && type != SQLITE_FLOAT) continue;
+        const char *name = session->schema->children[column].name;
+        const char *number = rap_arena_format(session->arena, "%.15g", sqlite3_value_double(bound));
+        if (!rap_literal_sorts_badly_as_text(rap_literal_of_text(number))) continue;
+        return rap_status_with_hint(
+            rap_fail(RAP_INVALID_ARGUMENT,
+                     "the SQL compares the number %s with `%s`, which is text, where 10 sorts "
+                     "before 9",
+                     number, name),
+            "write CAST(%s AS REAL) to compare numbers, or '%s' to compare text", name, number);
+    }
+    return RAP_OK;
+}
+
 /* The plan is text: a column and an operator for each argument that start_pass will get, and after
  * a semicolon a column and a direction for each term of the order. */
 static int plan_pass(sqlite3_vtab *base, sqlite3_index_info *info) {
     rap_sql_session *session = ((table *)base)->session;
+    rap_status status = check_text_bounds(session, info);
+    if (status) return rap_sql_stop(session, status);
     note_used_columns(session, info->colUsed);
     RAP_BUFFER(plan);
     int argument_count = 0;

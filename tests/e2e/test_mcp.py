@@ -213,3 +213,10 @@ def test_bad_lines_are_answered_and_the_session_goes_on(rap):
     ]
     assert answers[1]["result"]["protocolVersion"] == "2024-11-05"
     assert [answer["id"] for answer in batch] == [6, 7]
+
+
+def test_a_filter_that_may_mislead_comes_with_a_warning(module_rap, rows, source):
+    @session(module_rap, *source, "--dataset", "plays")
+    async def _(agent):
+        assert "is text" in (await agent.call("aggregate", key="ann", where=["track_uri > 9"]))["warning"]
+        assert "warning" not in await agent.call("get_rows", key="ann")

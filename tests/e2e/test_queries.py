@@ -183,10 +183,70 @@ def test_key_file_in_utf16_is_refused(module_rap, plays):
     assert "UTF-8" in module_rap.fails("get", "plays", "--keys-from", "-", stdin="ann\n".encode("utf-16"))
 
 
-def test_key_with_stray_quotes_gets_a_warning(module_rap, plays):
-    done = module_rap("get", "plays", "--keys-from", "-", stdin=b'"ann"\n')
+def test_key_files_that_were_joined_lose_no_key(module_rap, plays):
+    text = "bob\r\n".encode("utf-8-sig") + "ann\r\n".encode("utf-8-sig")
+    rows = module_rap.rows("get", "plays", "--keys-from", "-", stdin=text)
+    assert rows == [row for key in ("bob", "ann") for row in plays if row["user"] == key]
+
+
+@pytest.mark.parametrize("key", ['"ann"', "'ann'", "ann\r", "\ufeffann", "ann\u00a0", "ann,3", "ann\nbob"])
+def test_key_with_stray_characters_gets_a_warning(module_rap, plays, key):
+    done = module_rap("get", "plays", key)
     assert not done.stdout
     assert b"has no rows" in done.stderr
+
+
+def test_text_given_for_a_binary_key_gets_a_warning(rap):
+    pq.write_table(pa.table({"k": [b"4f1c"]}), rap.folder / "0.parquet")
+    rap("index", "old", "0.parquet", "--key", "k")
+    assert b"--binary-as-text" in rap("get", "old", "4f1c").stderr
+    done = rap("get", "old", "NGYxYw==")
+    assert done.stdout and not done.stderr
+
+
+def test_comparing_a_folder_with_a_number_or_another_date_spelling_is_never_silent(rap):
+    for hour in (9, 10):
+        folder = rap.folder / "lake" / "date=2025-06-01" / "year=2025" / "month=06" / f"hour={hour}"
+        folder.mkdir(parents=True)
+        pq.write_table(pa.table({"k": [1], "n": [hour]}), folder / "0.parquet")
+    rap("index", "t", "lake", "--key", "k", "--by", "date")
+    for condition in ("hour > 9", "month = 6", "date >= 2025/06/01", "date != 2025-6-1"):
+        assert b"is text" in rap("get", "t", 1, "--where", condition).stderr, condition
+    for condition in ("n > 9", "hour = 9", "month >= 06", "year >= 2025", "date >= 2025-06-01"):
+        done = rap("get", "t", 1, "--where", condition)
+        assert done.stdout and not done.stderr, condition
+    assert b"is text" in rap("get", "t", "--by", "date", "2025/06/01").stderr
+    assert not rap("get", "t", 2).stderr
+
+    assert "CAST(hour" in rap.fails("get", "t", 1, "--sql", "SELECT n FROM t WHERE hour > 9")
+    sql = "SELECT n FROM t WHERE CAST(hour AS REAL) > 9 AND year >= 2025"
+    assert rap.rows("get", "t", 1, "--sql", sql) == [{"n": 10}]
+
+
+def test_range_bounds_may_give_the_first_parts_of_a_key(rap):
+    keys = sorted((c, n) for c in ("", "S", "SE", "SE\0", "SEA", "SF") for n in (-(2**63), 0, 7))
+    rows = [{"c": c, "n": n} for c, n in keys]
+    pq.write_table(pa.Table.from_pylist(rows[::-1]), rap.folder / "0.parquet")
+    rap("index", "t", "0.parquet", "--key", "c", "--key", "n")
+    lookups = services.LookupServiceStub(rap.serve().channel)
+    for start, stop in [(("SE",), ("SEA",)), (("S", 0), ("SF",)), (("",), ("SE", 7))]:
+        expected = [row for key, row in zip(keys, rows, strict=True) if start <= key < stop]
+        assert rap.rows("range", "t", "--from", json.dumps(start), "--to", json.dumps(stop)) == expected
+        bounds = [{"parts": {"values": [{"text": str(part)} for part in key]}} for key in (start, stop)]
+        request = pb.RangeRequest(dataset="t", from_key=bounds[0], to_key=bounds[1], format=pb.FORMAT_JSON)
+        assert rows_of(lookups.Range(request)) == expected
+    assert "JSON array of 2" in rap.fails("get", "t", '["SE"]')
+    assert "JSON array of 2" in rap.fails("range", "t", "--from", "[]")
+
+
+def test_empty_flags_mean_the_same_with_and_without_a_server(module_rap, server, ann):
+    for source in ([], ["--server", server.address]):
+        assert module_rap.rows("get", "plays", "ann", "--by", "", *source) == ann
+        assert "--sql is empty" in module_rap.fails("get", "plays", "ann", "--sql", "", *source, status=2)
+
+
+def test_aggregate_that_is_asked_for_twice_is_refused(module_rap, plays):
+    assert "twice" in module_rap.fails("aggregate", "plays", "ann", *["--aggregate", "count()"] * 2)
 
 
 def test_empty_key_file_gives_no_rows(module_rap, server):
