@@ -1,5 +1,6 @@
 /* SQLite's own forms of these functions take time in the product of their arguments' lengths, and
- * cannot be interrupted: one call on long values would outlast the time limit by hours. */
+ * cannot be interrupted: one call on long values would outlast the time limit by hours. Its lower
+ * and upper know only ASCII. */
 #include "router/sql/session.h"
 
 #include <glib.h>
@@ -117,6 +118,34 @@ static void glob(sqlite3_context *call, int count, sqlite3_value **values) {
                        sqlite3_strglob((const char *)pattern.data, (const char *)text.data) == 0);
 }
 
+static void change_case(sqlite3_context *call, sqlite3_value *value, gunichar (*change)(gunichar)) {
+    if (any_is_null(1, &value)) return;
+    rap_bytes text = text_of(value);
+    if (!may_work(call, text)) return;
+    RAP_BUFFER(result);
+    for (const char *at = (const char *)text.data, *end = at + text.size; at < end;) {
+        gunichar character = g_utf8_get_char_validated(at, end - at);
+        char encoded[6];
+        if (g_unichar_validate(character)) {
+            rap_buffer_put(&result, encoded, (size_t)g_unichar_to_utf8(change(character), encoded));
+            at = g_utf8_next_char(at);
+        } else {
+            rap_buffer_put_u8(&result, (uint8_t)*at++);
+        }
+    }
+    sqlite3_result_text(call, rap_buffer_text(&result), (int)result.size, SQLITE_TRANSIENT);
+}
+
+static void lower(sqlite3_context *call, int count, sqlite3_value **values) {
+    (void)count;
+    change_case(call, values[0], g_unichar_tolower);
+}
+
+static void upper(sqlite3_context *call, int count, sqlite3_value **values) {
+    (void)count;
+    change_case(call, values[0], g_unichar_toupper);
+}
+
 int rap_sql_add_functions(rap_sql_session *session) {
     static const struct {
         const char *name;
@@ -125,7 +154,8 @@ int rap_sql_add_functions(rap_sql_session *session) {
     } functions[] = {
         {"instr", 2, instr},     {"replace", 3, replace},  {"trim", 2, trim},
         {"ltrim", 2, trim_left}, {"rtrim", 2, trim_right}, {"like", 2, like},
-        {"like", 3, like},       {"glob", 2, glob},
+        {"like", 3, like},       {"glob", 2, glob},        {"lower", 1, lower},
+        {"upper", 1, upper},
     };
     int code = SQLITE_OK;
     for (size_t i = 0; i < RAP_COUNT(functions) && code == SQLITE_OK; i++)

@@ -20,6 +20,7 @@ typedef struct {
     sqlite3 *db;
     rap_status failure; /* Why a callback stopped SQLite. */
     bool must_restart;  /* The attempt was stopped, and another may succeed. */
+    bool makes_times;   /* Whether the SQL calls date() or datetime(). */
     bool saw_nan;
     int64_t deadline;
     int64_t spare_memory;
@@ -119,8 +120,7 @@ bool rap_sql_parse_instant(rap_bytes text, rap_int128 *nanos);
 /* ---- marks.c ---- */
 
 /* Puts RAP_SQL_LITERAL_MARK after each string that spells a time, and each call that makes one. */
-RAP_MUST_USE rap_status rap_sql_mark_times(rap_arena *arena, const rap_field *schema,
-                                           const char **sql);
+RAP_MUST_USE rap_status rap_sql_mark_times(rap_sql_session *session, const char **sql);
 
 /* ---- result.c ---- */
 

@@ -62,7 +62,7 @@ static rap_status check_use_of_nan(rap_sql_session *session, const char *text) {
 static rap_status run(rap_sql_session *session, rap_arena *arena, rap_column *out) {
     const char *text = session->query->sql;
     if (g_str_has_prefix(text, "\xef\xbb\xbf")) text += 3;
-    RAP_TRY(rap_sql_mark_times(session->arena, session->schema, &text));
+    RAP_TRY(rap_sql_mark_times(session, &text));
     RAP_TRY(rap_sql_connect(session));
     RAP_CLEANUP(finalize) sqlite3_stmt *statement = NULL;
     RAP_TRY(prepare(session, text, &statement));

@@ -56,11 +56,12 @@ static int connect_table(sqlite3 *db, void *state, int count, const char *const 
     rap_sql_session *session = state;
     size_t column_count = session->schema->child_count;
     if (column_count > (size_t)sqlite3_limit(db, SQLITE_LIMIT_COLUMN, -1))
-        return rap_sql_stop(session,
-                            rap_status_with_hint(
-                                rap_fail(RAP_INVALID_ARGUMENT,
-                                         "SQLite cannot hold a table of %zu columns", column_count),
-                                "name the columns that the SQL needs with --columns"));
+        return rap_sql_stop(
+            session, rap_status_with_hint(
+                         rap_fail(RAP_INVALID_ARGUMENT,
+                                  "SQLite cannot hold a table of %zu columns; the limit is %d",
+                                  column_count, sqlite3_limit(db, SQLITE_LIMIT_COLUMN, -1)),
+                         "name the columns that the SQL needs with --columns"));
     sqlite3_str *text = sqlite3_str_new(db);
     for (size_t i = 0; i < column_count; i++) {
         sqlite3_str_appendall(text, i ? ", " : "CREATE TABLE x(");

@@ -85,12 +85,24 @@ static int compare_clocks(void *session, int a_size, const void *a, int b_size, 
                           rap_bytes_of(b, (size_t)b_size));
 }
 
-static bool is_from_a_time_column(const rap_sql_session *session, rap_bytes text) {
+static bool holds_a_time(const rap_field *field) {
+    for (size_t i = 0; i < field->child_count; i++)
+        if (holds_a_time(&field->children[i])) return true;
+    return field->kind == RAP_KIND_TIMESTAMP || field->kind == RAP_KIND_DATE;
+}
+
+/* Whether a column, a nested value's JSON, date() or datetime() spells a time this way. */
+static bool is_from_a_time(const rap_sql_session *session, rap_bytes text) {
+    bool is_date = text.size == DATE_LENGTH && is_regular(text);
+    int separator = text.size >= SECONDS_LENGTH ? text.data[DATE_LENGTH] : 0;
+    if (session->makes_times && (is_date || (text.size == SECONDS_LENGTH && separator == ' ')))
+        return true;
     for (size_t i = 0; i < session->schema->child_count; i++) {
         const rap_field *field = &session->schema->children[i];
         if (!session->is_used[i]) continue;
         if (field->kind == RAP_KIND_TIMESTAMP && rap_sql_is_timestamp(field, text)) return true;
-        if (field->kind == RAP_KIND_DATE && text.size == DATE_LENGTH && is_regular(text))
+        if (field->kind == RAP_KIND_DATE && is_date) return true;
+        if (rap_field_is_nested(field) && (is_date || separator == 'T') && holds_a_time(field))
             return true;
     }
     return false;
@@ -102,7 +114,7 @@ static int compare_with_literal(void *session, int a_size, const void *a_data, i
     rap_bytes a = rap_bytes_of(a_data, (size_t)a_size), b = rap_bytes_of(b_data, (size_t)b_size);
     if (are_spelled_alike(a, b)) return rap_bytes_compare(a, b);
     rap_int128 a_nanos, b_nanos;
-    if ((is_from_a_time_column(session, a) || is_from_a_time_column(session, b) ||
+    if ((is_from_a_time(session, a) || is_from_a_time(session, b) ||
          (a.size && strchr("+-", a.data[0])) || (b.size && strchr("+-", b.data[0]))) &&
         rap_sql_parse_instant(a, &a_nanos) && rap_sql_parse_instant(b, &b_nanos))
         return RAP_COMPARE(a_nanos, b_nanos);

@@ -325,3 +325,58 @@ def test_errors_and_limits_name_their_cause(stub, sql, words):
 @pytest.mark.tooling  # It waits for SQLite, so once is enough.
 def test_an_endless_query_meets_the_time_limit(stub):
     assert "time limit" in refusal(stub, f"{ENDLESS} SELECT count(*) FROM n")
+
+
+@pytest.fixture(scope="module")
+def habits(module_rap):
+    """DuckDB, with the same table `habits` that rap has."""
+    times = [dt.datetime(2025, 6, 1 + n // 2, 12 * (n % 2)) for n in range(6)]
+    table = pa.table(
+        {
+            "k": [1] * 6,
+            "ts": times,
+            "ok": [True, False, None] * 2,
+            "name": ["Émile", "émile", "ÅSA", "ios", None, ""],
+            "id": pa.array([bytes([n]) * 16 for n in range(6)], pa.uuid()),
+            "seen": [{"at": time} for time in times],
+        }
+    )
+    plays.index_table(module_rap, "habits", table, "--key", "k")
+    connection = duckdb.connect()
+    connection.register("habits", table)
+    return connection
+
+
+@pytest.mark.parametrize(
+    ("ours", "duckdbs"),
+    [
+        ("date(ts) = '2025-6-2'", None),
+        ("date(ts) >= '2025/06/02'", None),
+        ("datetime(ts) >= '2025-06-02T00:00:00'", "ts >= '2025-06-02'"),
+        ("seen ->> 'at' >= '2025-06-02 06:00'", "seen.at >= '2025-06-02 06:00'"),
+        ("lower(name) = 'émile' OR upper(name) IN ('IOS', '')", None),
+        ("CAST(strftime('%H', ts) AS INTEGER) > 9 AND strftime('%m', ts) = '06'", "hour(ts) > 9"),
+        ("strftime('%s', ts) - strftime('%s', '2025-06-02') > 60", "ts > '2025-06-02 00:01'"),
+        ("ok = true AND 'true' = 'true'", None),
+    ],
+)
+def test_habits_from_other_databases_give_duckdbs_rows(module_rap, habits, ours, duckdbs):
+    query = "SELECT count(*) n FROM habits WHERE "
+    ((count,),) = habits.sql(query + (duckdbs or ours)).fetchall()
+    assert count and module_rap.rows("get", "habits", 1, "--sql", query + ours) == [{"n": count}]
+
+
+@pytest.mark.parametrize(
+    ("expression", "hint"),
+    [
+        ("strftime('%H', ts) > 9", "AS INTEGER"),
+        ("strftime('%m', date(ts)) NOT IN (6, 7)", "AS INTEGER"),
+        ("substr(ts, 1, 4) BETWEEN 2024 AND 2025", "AS INTEGER"),
+        ("strftime(ts, '%Y')", "strftime('%Y', ts)"),
+        ("ok != 'False'", "write false"),
+        (f"id = '{'01' * 16}'", "01010101-0101-"),
+        ("avg(ts)", "unixepoch"),
+    ],
+)
+def test_habits_that_sqlite_would_answer_wrongly_are_refused(module_rap, habits, expression, hint):
+    assert hint in module_rap.fails("get", "habits", 1, "--sql", f"SELECT {expression} FROM habits")
