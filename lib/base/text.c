@@ -61,12 +61,14 @@ rap_status rap_text_parse_duration(const char *text, int64_t *nanoseconds) {
     double total = 0;
     do {
         double amount = 0;
-        if (!take_amount(&at, duration_units, &amount) || total + amount > largest_amount) {
+        if (!take_amount(&at, duration_units, &amount)) {
             return rap_fail(RAP_INVALID_ARGUMENT,
                             "\"%s\" is not a duration such as 500ms, 30s, 24h or 7d", text);
         }
         total += amount;
     } while (*at);
+    if (total > largest_amount)
+        return rap_fail(RAP_INVALID_ARGUMENT, "\"%s\" is longer than 73 years", text);
     *nanoseconds = (int64_t)total;
     return RAP_OK;
 }
@@ -145,7 +147,7 @@ const char *rap_text_nearest(const char *name, const char *const *candidates, si
     for (size_t i = 0; i < count; i++) {
         size_t other_size = strnlen(candidates[i], LONGEST_COMPARED);
         size_t distance = edit_distance(name, size, candidates[i], other_size);
-        bool is_part = size >= 3 && strcasestr(candidates[i], name);
+        bool is_part = size >= 3 && size < LONGEST_COMPARED && strcasestr(candidates[i], name);
         if (distance < least && (is_part || distance <= (RAP_MAX(size, other_size) + 1) / 3)) {
             nearest = candidates[i];
             least = distance;
@@ -163,7 +165,7 @@ rap_status rap_text_suggest(rap_status status, const char *name, const char *plu
     const size_t most_listed = 40;
     RAP_BUFFER(list);
     for (size_t i = 0; i < RAP_MIN(count, most_listed); i++) {
-        rap_buffer_format(&list, "%s%s", i ? ", " : "", candidates[i]);
+        rap_buffer_format(&list, "%s%.128s", i ? ", " : "", candidates[i]);
     }
     if (count > most_listed) rap_buffer_format(&list, " and %zu more", count - most_listed);
     return rap_status_with_hint(status, "the %s are %s", plural, rap_buffer_text(&list));

@@ -33,6 +33,7 @@ Test(base_text, durations_add_up_and_need_a_unit) {
     ASSERT_OK(rap_text_parse_duration("0", &duration));
     cr_expect_eq(duration, 0);
     ASSERT_FAILS(rap_text_parse_duration("30", &duration), RAP_INVALID_ARGUMENT, "30s");
+    ASSERT_FAILS(rap_text_parse_duration("2000000h", &duration), RAP_INVALID_ARGUMENT, "73 years");
 }
 
 Test(base_text, messages_cannot_drive_a_terminal) {
