@@ -112,14 +112,14 @@ def test_nesting_of_a_variant(rap):
     assert "nested more than 1000 deep" in rap.fails("cat", nested(1001))
 
 
-def test_digits_of_a_decimal(rap):
+@pytest.mark.parametrize(("stored", "most"), [(bytes([12]), 4096), (12, 38)])
+def test_digits_of_a_decimal(rap, stored, most):
     def with_digits(digits):
         annotation = {7: 0, 8: digits, 10: {5: {1: 0, 2: digits}}}
-        columns = {"d": [bytes([12])]}
-        return edited(rap, columns, lambda footer: footer[footers.SCHEMA][1].update(annotation))
+        return edited(rap, {"d": [stored]}, lambda footer: footer[footers.SCHEMA][1].update(annotation))
 
-    assert rap.rows("cat", with_digits(4096)) == [{"d": "12"}]
-    assert "DECIMAL(4097, 0)" in rap.fails("cat", with_digits(4097))
+    assert rap.rows("cat", with_digits(most)) == [{"d": "12"}]
+    assert f"DECIMAL({most + 1}, 0)" in rap.fails("cat", with_digits(most + 1))
 
 
 def test_values_of_a_column_in_one_row(rap):
@@ -145,7 +145,9 @@ def test_size_of_a_key(rap):
     rap("index", "d", write(rap, {"k": [key]}), "--key", "k")
     assert rap.rows("get", "d", key) == [{"k": key}]
     assert "at most 65536 bytes" in rap.fails("get", "d", "k" * 65_537)
-    assert "at most 65536" in rap.fails("index", "e", write(rap, {"k": ["k" * 65_537]}), "--key", "k")
+    path = write(rap, {"k": [1], "long": ["k" * 65_537]})
+    assert "at most 65536" in rap.fails("index", "e", path, "--key", "long")
+    assert "at most 65536" in rap.fails("index", "e", path, "--key", "k", "--by", "long")
 
 
 @pytest.mark.parametrize("flag", ["--key", "--by", "--cover", "--aggregate"])
@@ -166,7 +168,7 @@ def test_names_of_datasets_and_jobs(rap):
     source = [write(rap, {"k": [1]}), "--key", "k"]
     rap("index", "d" * 128, *source, "--job", "j" * 128, "--part", "0/1")
     assert rap.rows("get", "d" * 128, 1) == [{"k": 1}]
-    assert "up to 128" in rap.run("index", "d" * 129, *source).stderr.decode()
+    assert "up to 128" in rap.fails("index", "d" * 129, *source)
     assert "up to 128" in rap.run("index", "d", *source, "--job", "j" * 129, "--part", "0/1").stderr.decode()
 
 
@@ -187,7 +189,7 @@ def test_name_of_a_folder(rap):
 def test_columns_of_a_curve(rap):
     names = [f"c{n}" for n in range(9)]
     command = ["rewrite", write(rap, {name: [1, 2] for name in names}), "out", "--cluster-by"]
-    assert "from 2 to 8 columns" in rap.run(*command, ",".join(names)).stderr.decode()
+    assert "from 2 to 8 columns" in rap.fails(*command, ",".join(names), status=2)
     rap(*command, ",".join(names[:8]))
 
 
