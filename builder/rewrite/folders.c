@@ -59,6 +59,11 @@ static period parse_period(const char **spec, rap_arena *arena) {
     return BY_VALUE;
 }
 
+/* Other engines take a folder's name for the value, so they would read bytes as their Base64. */
+static bool fits_folder(const rap_field *column) {
+    return column->kind != RAP_KIND_BINARY;
+}
+
 static rap_status add_level(rap_folders *self, const char *spec, const rap_field *schema,
                             rap_arena *arena) {
     level added = {.period = rap_field_child(schema, spec) ? BY_VALUE : parse_period(&spec, arena)};
@@ -72,6 +77,10 @@ static rap_status add_level(rap_folders *self, const char *spec, const rap_field
         return rap_fail(RAP_INVALID_ARGUMENT, "%s() needs a date or a timestamp, but %s is %s",
                         period_names[added.period], added.column.text,
                         rap_field_type_name(arena, added.column.field));
+
+    if (!fits_folder(added.column.field))
+        return rap_fail(RAP_INVALID_ARGUMENT, "%s is binary, which a folder's name cannot hold",
+                        added.column.text);
 
     char *name = rap_arena_format(arena, "%s%s%s", added.column.text, added.period ? "_" : "",
                                   period_names[added.period]);
@@ -92,7 +101,8 @@ static rap_names partition_columns(const rap_listing *table, const rap_field *sc
     const rap_column *constants = table->files.count ? table->files.items[0].constants : NULL;
     RAP_VECTOR(const char *) names = {0};
     for (size_t i = 0; constants && i < schema->child_count; i++)
-        if (rap_field_match(constants->field, &schema->children[i], 0))
+        if (fits_folder(&schema->children[i]) &&
+            rap_field_match(constants->field, &schema->children[i], 0))
             *RAP_PUSH(arena, &names) = schema->children[i].name;
     return (rap_names){names.items, names.count};
 }

@@ -1,6 +1,9 @@
 #include "builder/rewrite/metadata.h"
 
 #include "builder/shrink/drops.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/parquet/layout/directory.h"
 
 static const char *const schema_keys[] = {
     "ARROW:schema",        "org.apache.spark.sql.parquet.row.metadata",
@@ -26,8 +29,23 @@ static bool is_schema_key(rap_bytes key) {
     return false;
 }
 
+static void warn_of_disputed_keys(const rap_source_survey *survey) {
+    RAP_BUFFER(keys);
+    for (size_t i = 0; i < survey->disputed_keys.count; i++) {
+        rap_bytes key = survey->disputed_keys.items[i];
+        if (rap_bytes_equal(key, rap_bytes_of_text(RAP_LAYOUT_METADATA_KEY))) continue;
+        rap_buffer_put_text(&keys, keys.size ? ", " : "");
+        rap_text_put_printable(&keys, key);
+    }
+    if (keys.size)
+        RAP_LOG(RAP_LOG_WARNING, NULL,
+                "metadata that differs between the source's files is left out",
+                RAP_LOG_TEXT("keys", rap_buffer_text(&keys)));
+}
+
 rap_key_value_list rap_move_metadata(const rap_source_survey *survey, const rap_field *schema,
                                      rap_arena *arena) {
+    warn_of_disputed_keys(survey);
     if (survey->key_values.count == 0) return (rap_key_value_list){0};
     rap_field old = *schema;
     old.child_count -= rap_added_columns(survey->first_schema, schema).child_count;

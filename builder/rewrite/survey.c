@@ -1,5 +1,6 @@
 #include "builder/rewrite/survey.h"
 
+#include "builder/shrink/metadata.h"
 #include "lib/base/pool.h"
 #include "lib/rows/schema.h"
 
@@ -128,10 +129,18 @@ static rap_status join_schema(surveyor *self, const file_facts *facts, size_t fi
     return rap_schema_union(self->arena, out->stored, facts->stored, &out->stored);
 }
 
-static bool has_pair(const file_facts *facts, rap_parquet_key_value pair) {
-    for (size_t i = 0; i < facts->key_values.count; i++)
-        if (rap_bytes_equal(facts->key_values.items[i].key, pair.key))
-            return rap_bytes_equal(facts->key_values.items[i].value, pair.value);
+/* Narrows `pair` to what this file has too. Returns false if that is nothing. */
+static bool join_pair(surveyor *self, const file_facts *facts, rap_parquet_key_value *pair) {
+    for (size_t i = 0; i < facts->key_values.count; i++) {
+        rap_parquet_key_value own = facts->key_values.items[i];
+        if (!rap_bytes_equal(own.key, pair->key)) continue;
+        if (rap_bytes_equal(own.value, pair->value)) return true;
+        RAP_ARENA(scratch);
+        rap_bytes common = rap_metadata_in_common(own.key, pair->value, own.value, &scratch);
+        if (common.data && !rap_bytes_equal(common, pair->value))
+            pair->value = rap_arena_copy(self->arena, common);
+        return common.data != NULL;
+    }
     return false;
 }
 
@@ -145,9 +154,13 @@ static void join_metadata(surveyor *self, const file_facts *facts, bool is_first
         return;
     }
     size_t kept = 0;
-    for (size_t i = 0; i < out->key_values.count; i++)
-        if (has_pair(facts, out->key_values.items[i]))
-            out->key_values.items[kept++] = out->key_values.items[i];
+    for (size_t i = 0; i < out->key_values.count; i++) {
+        rap_parquet_key_value pair = out->key_values.items[i];
+        if (join_pair(self, facts, &pair))
+            out->key_values.items[kept++] = pair;
+        else
+            *RAP_PUSH(self->arena, &out->disputed_keys) = pair.key;
+    }
     out->key_values.count = kept;
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     /* The metadata that every file has, and the first file's own schema. */
     RAP_VECTOR(rap_parquet_key_value) key_values;
     const rap_field *first_schema;
+    RAP_VECTOR(rap_bytes) disputed_keys; /* The rest of the first file's. */
     rap_spatial_types spatial_types;
 } rap_source_survey;
 

@@ -6,6 +6,10 @@
 
 #include <glib.h>
 
+static bool is_key(rap_bytes key, const char *name) {
+    return rap_bytes_equal(key, rap_bytes_of_text(name));
+}
+
 /* ---- JSON schemas. Each editor returns false if what is left is of no use. ---- */
 
 /* Spark's and Iceberg's: {"fields": [{"name": ..., "type": {"fields": ...}}]} */
@@ -77,7 +81,7 @@ static const struct {
 static rap_bytes edit_value(rap_bytes key, rap_bytes value, const rap_drop *drops,
                             rap_arena *arena) {
     for (size_t i = 0; i < RAP_COUNT(schemas); i++) {
-        if (!rap_bytes_equal(key, rap_bytes_of_text(schemas[i].key))) continue;
+        if (!is_key(key, schemas[i].key)) continue;
         json_object *schema = schemas[i].edit ? rap_document_parse(arena, value) : NULL;
         bool is_kept = schema && schemas[i].edit(schema, drops);
         return is_kept ? rap_document_bytes(schema) : (rap_bytes){0};
@@ -86,11 +90,11 @@ static rap_bytes edit_value(rap_bytes key, rap_bytes value, const rap_drop *drop
 }
 
 static rap_bytes edit_arrow(rap_bytes value, const rap_drop *drops, const rap_field *added,
-                            rap_arena *arena) {
+                            rap_metadata_editor edit, rap_arena *arena) {
     gsize size;
     g_autofree guchar *message = g_base64_decode(rap_arena_text(arena, value), &size);
     RAP_BUFFER(edited);
-    if (!rap_arrow_schema_drop(rap_bytes_of(message, size), drops, added, edit_value, &edited))
+    if (!rap_arrow_schema_drop(rap_bytes_of(message, size), drops, added, edit, &edited))
         return (rap_bytes){0};
     char *text = g_base64_encode(edited.data, edited.size);
     rap_arena_defer(arena, g_free, text);
@@ -104,14 +108,68 @@ rap_key_value_list rap_shrink_metadata(const rap_parquet_footer *footer, const r
     rap_key_value_list pairs = {0};
     for (size_t i = 0; i < footer->key_value_count; i++) {
         rap_parquet_key_value pair = footer->key_values[i];
-        if (rap_bytes_equal(pair.key, rap_bytes_of_text(RAP_LAYOUT_METADATA_KEY))) continue;
+        if (is_key(pair.key, RAP_LAYOUT_METADATA_KEY)) continue;
         if ((drops.children.count || added.child_count) && pair.value.data) {
-            pair.value = rap_bytes_equal(pair.key, rap_bytes_of_text("ARROW:schema"))
-                             ? edit_arrow(pair.value, &drops, &added, arena)
+            pair.value = is_key(pair.key, "ARROW:schema")
+                             ? edit_arrow(pair.value, &drops, &added, edit_value, arena)
                              : edit_value(pair.key, pair.value, &drops, arena);
             if (!pair.value.data) continue;
         }
         *RAP_PUSH(arena, &pairs) = pair;
     }
     return pairs;
+}
+
+/* ---- What two files have in common ---- */
+
+/* A range index is a file's own row numbers. */
+static void generalize_pandas(json_object *schema) {
+    json_object *items = rap_document_member(schema, "index_columns");
+    for (size_t i = rap_document_length(items); i-- > 0;)
+        if (!rap_document_as_text(rap_document_item(items, i)))
+            json_object_array_del_idx(items, i, 1);
+}
+
+/* A column may go without a bounding box, and an empty list of types means any. */
+static void generalize_geo(json_object *schema) {
+    json_object *columns = rap_document_member(schema, "columns");
+    if (!json_object_is_type(columns, json_type_object)) return;
+    json_object_iter column;
+    json_object_object_foreachC(columns, column) {
+        if (!json_object_is_type(column.val, json_type_object)) continue;
+        json_object_object_del(column.val, "bbox");
+        json_object_object_add(column.val, "geometry_types", json_object_new_array());
+    }
+}
+
+static rap_bytes generalize(rap_bytes key, rap_bytes value, const rap_drop *drops,
+                            rap_arena *arena) {
+    (void)drops;
+    bool is_geo = is_key(key, "geo");
+    json_object *schema = is_geo || is_key(key, "pandas") ? rap_document_parse(arena, value) : NULL;
+    if (!schema) return value;
+    (is_geo ? generalize_geo : generalize_pandas)(schema);
+    return rap_document_bytes(schema);
+}
+
+static rap_bytes leave_out(rap_bytes key, rap_bytes value, const rap_drop *drops,
+                           rap_arena *arena) {
+    (void)key, (void)value, (void)drops, (void)arena;
+    return (rap_bytes){0};
+}
+
+static rap_bytes edit_own(rap_bytes key, rap_bytes value, rap_metadata_editor edit,
+                          rap_arena *arena) {
+    if (!is_key(key, "ARROW:schema")) return edit(key, value, NULL, arena);
+    return edit_arrow(value, NULL, &(rap_field){.kind = RAP_KIND_STRUCT}, edit, arena);
+}
+
+rap_bytes rap_metadata_in_common(rap_bytes key, rap_bytes a, rap_bytes b, rap_arena *arena) {
+    static const rap_metadata_editor edits[] = {generalize, leave_out};
+    for (size_t i = 0; a.data && b.data && i < RAP_COUNT(edits); i++) {
+        rap_bytes common = edit_own(key, a, edits[i], arena);
+        if (common.size && rap_bytes_equal(common, edit_own(key, b, edits[i], arena)))
+            return common;
+    }
+    return (rap_bytes){0};
 }

@@ -1,8 +1,10 @@
 """Every layout is ordinary Parquet to other engines, and small reads to rap."""
 
 import itertools
+import json
 import os
 import random
+import struct
 
 import polars as pl
 import pyarrow as pa
@@ -341,17 +343,56 @@ def test_field_ids_metadata_and_arrow_types_survive(rap):
     assert b"part" not in metadata
 
 
-def test_geometry_keeps_its_coordinate_system(rap):
-    def write_points(name, crs):
-        rows = f"SELECT 1 AS k, 'POINT (1 2)'::GEOMETRY('{crs}') AS place"
-        connect().execute(f"COPY ({rows}) TO '{rap.folder / name}' (GEOPARQUET_VERSION 'NONE')")
+class Points(pa.ExtensionType):
+    """pyarrow writes this type as Parquet's GEOMETRY."""
 
-    write_points("a.parquet", "srid:3857")
-    rewrite(rap, "a.parquet", "out", "--key", "k")
+    def __init__(self, crs):
+        self.crs = crs
+        super().__init__(pa.binary(), "geoarrow.wkb")
+
+    def __arrow_ext_serialize__(self):
+        return json.dumps({"crs": self.crs}).encode()
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, _, serialized):
+        return cls(json.loads(serialized)["crs"])
+
+
+@pytest.mark.parametrize("options", [[], ["--cogroup"]])
+def test_geometry_keeps_its_coordinate_system(rap, options):
+    def write_points(name, crs):
+        points = Points(crs).wrap_array(pa.array([struct.pack("<BIdd", 1, 1, 1, 2)]))
+        write(rap.folder / name, {"k": [1], "place": points}, store_schema=False)
+
+    write_points("a.parquet", "EPSG:3857")
+    rewrite(rap, "a.parquet", "out", "--key", "k", *options)
     (file,) = files_of(rap.folder / "out")
     assert "3857" in str(pq.read_metadata(file).schema[1].logical_type)
-    write_points("b.parquet", "srid:27700")
+    write_points("b.parquet", "EPSG:27700")
     assert "coordinate system" in rap.fails("rewrite", "?.parquet", "both", "--key", "k")
+
+
+def test_geoparquet_files_with_different_bounds_stay_geoparquet(rap):
+    for n, shape in enumerate(["POINT (1 2)", "LINESTRING (3 4, 5 6)", "POINT (7 8)"]):
+        rows = f"SELECT {n} AS k, '{shape}'::GEOMETRY AS place"
+        connect().execute(f"COPY ({rows}) TO '{rap.folder}/{n}.parquet' (GEOPARQUET_VERSION 'V1')")
+    rewrite(rap, "?.parquet", "out", "--key", "k")
+    rows = f"SELECT place::TEXT FROM '{rap.folder}/out/*.parquet' WHERE k = 1"
+    assert connect().execute(rows).fetchall() == [("LINESTRING (3 4, 5 6)",)]
+
+
+@pytest.mark.parametrize("has_own_key", [False, True])
+def test_arrow_types_survive_metadata_that_is_each_files_own(rap, has_own_key):
+    for n in range(1, 4):
+        pandas = {"index_columns": [{"kind": "range", "start": 0, "stop": n, "step": 1}], "columns": []}
+        metadata = {"pandas": json.dumps(pandas)} | ({"job": str(n)} if has_own_key else {})
+        table = pa.table({"k": [n], "took": pa.array([5], pa.duration("s"))}, metadata=metadata)
+        write(rap.folder / "in" / f"{n}.parquet", table)
+    done = rap("rewrite", "in", "out", "--key", "k")
+    assert (b"job" in done.stderr) == has_own_key
+    (file,) = files_of(rap.folder / "out")
+    assert read_file(file).schema.equals(table.schema)
+    assert json.loads(pq.read_metadata(file).metadata[b"pandas"]) == {"index_columns": [], "columns": []}
 
 
 def test_folder_that_becomes_a_column_joins_the_arrow_schema(rap):

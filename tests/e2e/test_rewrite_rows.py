@@ -306,3 +306,8 @@ def test_partitioning_past_the_limits_is_refused(rap):
     assert "100000 folders" in rap.fails("rewrite", "in.parquet", "out", "--partition-by", "k")
     assert "255 bytes" in rap.fails("rewrite", "in.parquet", "out", "--partition-by", "long")
     assert not (rap.folder / "out").exists()
+
+
+def test_binary_column_never_becomes_a_folder(rap):
+    write(rap.folder / "in.parquet", {"k": [1], "raw": [b"a/b"]})
+    assert "is binary" in rap.fails("rewrite", "in.parquet", "out", "--partition-by", "raw")
