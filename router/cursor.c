@@ -67,11 +67,13 @@ static bool parse(rap_bytes bytes, rap_cursor *out) {
 }
 
 rap_status rap_cursor_read(rap_arena *arena, const char *text, rap_cursor *out) {
-    if (strlen(text) <= RAP_CURSOR_MAX_LENGTH) {
-        /* The decoder skips what is not Base64, so the text is compared with its proper form. */
-        rap_bytes bytes = decode(arena, text);
-        if (parse(bytes, out) && strcmp(encode(arena, bytes), text) == 0) return RAP_OK;
+    if (strlen(text) > RAP_CURSOR_MAX_LENGTH) {
+        return rap_fail(RAP_INVALID_ARGUMENT, "the cursor is damaged: one takes at most %d MB",
+                        RAP_CURSOR_MAX_LENGTH >> 20);
     }
+    /* The decoder skips what is not Base64, so the text is compared with its proper form. */
+    rap_bytes bytes = decode(arena, text);
+    if (parse(bytes, out) && strcmp(encode(arena, bytes), text) == 0) return RAP_OK;
     return rap_status_with_hint(
         rap_fail(RAP_INVALID_ARGUMENT, "the cursor is damaged, or is not a cursor"),
         "pass the next_cursor of the page before, unchanged");

@@ -2,18 +2,34 @@
 
 #include "lib/rows/cast.h"
 
-/* The keys of a batch that go to the shards in one call. */
+/* The keys of a batch that go to the shards in one call. With many aggregates, fewer do. */
 #define WINDOW_KEYS 16384
 #define WINDOW_BYTES ((size_t)8 << 20)
 
 /* A slice that cannot be cut any finer may take this much memory. */
 #define LAST_RESORT_BYTES ((uint64_t)1 << 30)
 
+/* Lists can decode to any multiple of their stored size, so a walk over them starts with few rows,
+ * and then takes as many as fit in the bytes. */
+#define FIRST_LIST_ROWS 4096
+#define LIST_STRETCH_BYTES ((uint64_t)48 << 20)
+
+static bool has_lists(const rap_field *field) {
+    for (size_t i = 0; i < field->child_count; i++) {
+        if (has_lists(&field->children[i])) return true;
+    }
+    return field->kind == RAP_KIND_LIST || field->kind == RAP_KIND_MAP;
+}
+
 void rap_walk_start(rap_walk *walk) {
     const rap_version *version = walk->binding.version;
     uint64_t row_size = version->byte_count / RAP_MAX(version->row_count, 1) + 1;
     uint64_t most = rap_walk_most_rows(walk->binding.query);
     walk->max_rows = RAP_MIN(most, RAP_FETCH_DEFAULT_MAX_BYTES / row_size + 1);
+    if (walk->binding.fields && has_lists(walk->binding.fields)) {
+        walk->max_list_rows = walk->max_rows;
+        walk->max_rows = RAP_MIN(walk->max_rows, FIRST_LIST_ROWS);
+    }
     rap_trace_shards(walk->trace, &walk->binding, walk->shards.shard_count);
 }
 
@@ -22,7 +38,8 @@ static size_t choose_keys(const rap_binding *binding, size_t first, rap_arena *a
                           rap_locate_request *request) {
     size_t total = binding->query->key_count;
     first = RAP_MIN(first, total);
-    size_t room = RAP_MIN(total - first, WINDOW_KEYS), size = 0, index = first;
+    size_t most = WINDOW_KEYS / (1 + binding->aggregate_count / 8);
+    size_t room = RAP_MIN(total - first, most), size = 0, index = first;
     rap_bytes *keys = RAP_NEW_RAW(arena, rap_bytes, room);
     uint32_t *indexes = RAP_NEW_RAW(arena, uint32_t, room);
     for (; index < first + room && size < WINDOW_BYTES; index++) {
@@ -161,12 +178,19 @@ static rap_status try_stretch(rap_walk *walk, rap_locate_request request, rap_ar
     rap_fetch_reply fetched;
     RAP_TRY(rap_context_check(walk->context));
     RAP_TRY(locate(walk, request, arena, &located));
-    rap_status status = fetch(walk, &located, arena, &fetched);
-    for (size_t i = 0; status && i < located.count; i++) {
+    for (size_t i = 0; i < located.count; i++) {
         *located_rows += rap_row_runs_total(located.items[i].slice.rows);
     }
-    if (!status) make_spans(&located, &fetched, arena, out);
-    return status;
+    RAP_TRY(fetch(walk, &located, arena, &fetched));
+    make_spans(&located, &fetched, arena, out);
+    return RAP_OK;
+}
+
+/* A short stretch says little, since much of its memory is not its rows'. */
+static void fit_lists(rap_walk *walk, uint64_t rows, uint64_t size) {
+    if (!walk->max_list_rows || (rows < walk->max_rows / 2 && size < LIST_STRETCH_BYTES)) return;
+    uint64_t fitting = rows * LIST_STRETCH_BYTES / (size + 1);
+    walk->max_rows = RAP_MIN(RAP_MAX(fitting, 1), walk->max_list_rows);
 }
 
 rap_status rap_walk_next(rap_walk *walk, rap_position first_row, rap_position first_slice,
@@ -193,7 +217,10 @@ rap_status rap_walk_next(rap_walk *walk, rap_position first_row, rap_position fi
         RAP_ARENA(attempt);
         uint64_t located_rows = 0;
         rap_status status = try_stretch(walk, request, &attempt, &located_rows, out);
-        if (!status) rap_arena_adopt(arena, &attempt);
+        if (!status) {
+            fit_lists(walk, located_rows, rap_arena_size(&attempt));
+            rap_arena_adopt(arena, &attempt);
+        }
         if (!status || rap_status_code(status) != RAP_OUT_OF_RANGE) return status;
         if (walk->max_rows == 1) {
             return rap_status_with_hint(rap_status_with_code(status, RAP_RESOURCE_EXHAUSTED),
@@ -201,6 +228,7 @@ rap_status rap_walk_next(rap_walk *walk, rap_position first_row, rap_position fi
         }
         rap_status_free(status);
         walk->max_rows = RAP_MAX(RAP_MIN(walk->max_rows, located_rows) / 8, 1);
+        walk->max_list_rows = RAP_MIN(walk->max_list_rows, walk->max_rows);
     }
 }
 

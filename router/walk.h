@@ -12,7 +12,8 @@ typedef struct {
     rap_binding binding;
     rap_trace *trace; /* Or NULL. */
 
-    uint64_t max_rows; /* Of one stretch. It shrinks if rows turn out to be large. */
+    uint64_t max_rows;      /* Of one stretch. It shrinks if rows turn out to be large. */
+    uint64_t max_list_rows; /* If the rows hold lists, what `max_rows` may grow to. Else 0. */
     bool has_digest;
     uint64_t digest;
 
