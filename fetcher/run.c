@@ -40,7 +40,11 @@ static rap_status decode(run *self, rap_portion *portion) {
     bool spread = is_among_last && portion->read_size >= WORTH_SPREADING;
     rap_status status = rap_portion_decode(portion, self->settings->caches, spread);
     rap_arena_free(&portion->held);
-    RAP_TRY(rap_plan_blame(status, portion->file));
+    status = rap_plan_blame(status, portion->file);
+    /* The decoder's limits are on all the rows of one call, so fewer rows may pass them. */
+    if (rap_status_code(status) == RAP_RESOURCE_EXHAUSTED && portion->row_count > 1)
+        return rap_status_with_code(status, RAP_OUT_OF_RANGE);
+    RAP_TRY(status);
     return charge_rows(self, &portion->body);
 }
 

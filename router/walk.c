@@ -12,6 +12,7 @@
 /* Lists can decode to any multiple of their stored size, so a walk over them starts with few rows,
  * and then takes as many as fit in the bytes. */
 #define FIRST_LIST_ROWS 4096
+#define FIRST_LIST_STORED_BYTES ((uint64_t)4 << 20)
 #define LIST_STRETCH_BYTES ((uint64_t)48 << 20)
 
 static bool has_lists(const rap_field *field) {
@@ -28,7 +29,7 @@ void rap_walk_start(rap_walk *walk) {
     walk->max_rows = RAP_MIN(most, RAP_FETCH_DEFAULT_MAX_BYTES / row_size + 1);
     if (walk->binding.fields && has_lists(walk->binding.fields)) {
         walk->max_list_rows = walk->max_rows;
-        walk->max_rows = RAP_MIN(walk->max_rows, FIRST_LIST_ROWS);
+        walk->max_rows = RAP_MIN(FIRST_LIST_STORED_BYTES / row_size + 1, FIRST_LIST_ROWS);
     }
     rap_trace_shards(walk->trace, &walk->binding, walk->shards.shard_count);
 }

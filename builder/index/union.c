@@ -55,13 +55,20 @@ static rap_status explain_clash(rap_status status, rap_arena *arena, const char 
     return blame(status, arena, root, last[-1].file, last->file);
 }
 
+/* Each step makes a whole schema, so only the latest is kept. */
 static rap_status join(rap_arena *arena, const char *root, const sighting_list *schemas,
                        const rap_field **out) {
-    *out = NULL;
+    RAP_ARENA(latest);
+    const rap_field *joined = NULL;
     for (size_t i = 0; i < schemas->count; i++) {
-        rap_status status = rap_schema_union(arena, *out, schemas->items[i].schema, out);
+        RAP_ARENA(step);
+        rap_arena_adopt(&step, &latest);
+        rap_status status = rap_schema_union(&step, joined, schemas->items[i].schema, &joined);
         if (status) return explain_clash(status, arena, root, schemas->items, &schemas->items[i]);
+        joined = rap_field_copy(&latest, joined);
     }
+    rap_arena_adopt(arena, &latest);
+    *out = joined;
     return RAP_OK;
 }
 
