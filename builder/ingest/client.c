@@ -185,6 +185,8 @@ static rap_status run(client *self, rap_job_progress *out) {
     Rap__V1__BeginResponse *reply = NULL;
     RAP_TRY(invoke(self, RAP_INGEST_METHOD("Begin"), &request, &rap__v1__begin_response__descriptor,
                    &reply));
+    if (reply->done && self->job.len)
+        rap_job_warn_done(rap_arena_text(&self->arena, rap_proto_bytes(self->job)));
     self->job = reply->job;
     self->has_begun = true;
     *out = (rap_job_progress){.parts_done = self->part_count};

@@ -85,6 +85,13 @@ static rap_status describe_file(change *self, const char *path, rap_job_file *ou
         !rap_url_matches(rap_arena_format(&self->arena, "%s/**", source), path))
         return rap_fail(RAP_PERMISSION_DENIED, "%s is not part of the source %s", path,
                         plan->dataset.source);
+    const rap_names excludes = plan->dataset.exclude;
+    bool is_the_source = source && strcmp(source, path) == 0;
+    if (!is_the_source && rap_listing_leaves_out(path, excludes.items, excludes.count))
+        return rap_status_with_hint(
+            rap_fail(RAP_PERMISSION_DENIED, "%s is hidden or excluded, so it is not part of %s",
+                     path, plan->dataset.source),
+            "add a file once it is in its final place, with no part that starts with `.` or `_`");
     RAP_TRY(rap_confine_check_inside(plan->dataset.root, url));
     out->listed.object =
         (rap_object){.url = url, .path = rap_arena_text(&self->arena, rap_bytes_of_text(path))};

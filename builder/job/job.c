@@ -2,6 +2,7 @@
 
 #include "builder/job/publish.h"
 #include "builder/job/share.h"
+#include "lib/base/log.h"
 #include "lib/base/random.h"
 
 static rap_status check_names(const rap_job_folder *folder) {
@@ -184,12 +185,19 @@ static rap_status build_part(const rap_job *job, const rap_index_request *reques
     return rap_job_add_part(job, part, &outputs, parts_done);
 }
 
+void rap_job_warn_done(const char *id) {
+    RAP_LOG(RAP_LOG_WARNING, NULL,
+            "this job was committed before, so nothing is indexed; a new build needs a new --job",
+            RAP_LOG_TEXT("job", id));
+}
+
 rap_status rap_job_run_part(rap_job_folder folder, const rap_index_request *request, uint32_t part,
                             uint32_t part_count, rap_job_progress *out) {
     RAP_ARENA(arena);
     rap_job job;
     RAP_TRY(rap_job_begin(folder, request, part_count, &arena, &job));
     *out = (rap_job_progress){.parts_done = part_count};
+    if (job.done.version && folder.id) rap_job_warn_done(folder.id);
     if (!job.done.version && !job.end.state)
         RAP_TRY(build_part(&job, request, part, &out->parts_done));
     if (out->parts_done < part_count) return RAP_OK;

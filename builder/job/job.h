@@ -50,6 +50,9 @@ rap_index_outcome rap_job_outcome(const rap_job *job);
 
 RAP_MUST_USE rap_status rap_job_abort(rap_job_folder folder);
 
+/* Tells whoever runs a part of a job that was done already, and who may have reused its id. */
+void rap_job_warn_done(const char *id);
+
 /* What one run of `rap index --job` has come to. */
 typedef struct {
     uint32_t parts_done;

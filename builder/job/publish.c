@@ -1,5 +1,6 @@
 #include "builder/job/publish.h"
 
+#include "builder/index/settings.h"
 #include "builder/job/share.h"
 
 /* What a job has been sent. */
@@ -72,6 +73,40 @@ static rap_status backfill(const rap_job *job, uint64_t memory, rap_arena *arena
     return rap_job_share_build(&share, &uploader, arena, outputs);
 }
 
+static void remove_paths(const contents *sent, const rap_base *from, rap_arena *arena,
+                         rap_draft *draft) {
+    for (size_t i = 0; i < sent->all.removed.count; i++) {
+        const rap_file *file = rap_base_find(from, sent->all.removed.items[i]);
+        if (file) *RAP_PUSH(arena, &draft->removed) = file->id;
+    }
+}
+
+/* A path is removed even if another writer has added or replaced it since the job began. */
+static rap_status remove_named_files(const rap_job *job, const contents *sent, rap_arena *arena,
+                                     rap_draft *draft) {
+    if (!sent->all.removed.count) return RAP_OK;
+    remove_paths(sent, draft->base, arena, draft);
+    const rap_job_folder *folder = &job->folder;
+    const rap_version *base = draft->base->version, *latest = NULL;
+    RAP_TRY(rap_catalog_find(folder->catalog, folder->context, folder->name, arena, &latest));
+    if (!latest || (base && base->number == latest->number)) return RAP_OK;
+    if (rap_version_find_job(latest, folder->id)) return RAP_OK;
+    rap_base *now = RAP_NEW(arena, rap_base, 1);
+    RAP_TRY(rap_base_open(folder->catalog, folder->context, latest, arena, now));
+    remove_paths(sent, now, arena, draft);
+    if (sent->added.files.count) return RAP_OK;
+
+    /* Against its own base, the job may seem to change nothing. */
+    if (latest->last_rollback > job->plan.base_number ||
+        !rap_settings_equal(&latest->dataset, &draft->dataset))
+        return rap_status_with_hint(rap_fail(RAP_ABORTED,
+                                             "another writer changed %s while the job %s ran",
+                                             folder->name, folder->id),
+                                    "begin a new job");
+    draft->base = now;
+    return RAP_OK;
+}
+
 static rap_status publish(rap_job *job, uint64_t memory, rap_arena *arena) {
     const rap_job_folder *folder = &job->folder;
     const rap_job_plan *plan = &job->plan;
@@ -91,10 +126,7 @@ static rap_status publish(rap_job *job, uint64_t memory, rap_arena *arena) {
                        .job = folder->id,
                        .outputs = sent.all.outputs,
                        .removed = plan->removed};
-    for (size_t i = 0; i < sent.all.removed.count; i++) {
-        const rap_file *file = rap_base_find(&base, sent.all.removed.items[i]);
-        if (file) *RAP_PUSH(arena, &draft.removed) = file->id;
-    }
+    RAP_TRY(remove_named_files(job, &sent, arena, &draft));
     if (plan->backfilled.count && !sent.parts)
         RAP_TRY(backfill(job, memory, arena, &draft.outputs));
     rap_published published;

@@ -77,6 +77,13 @@ static bool skip(void *state, const char *path, bool is_folder) {
     }
 }
 
+bool rap_listing_leaves_out(const char *path, const char *const *excludes, size_t exclude_count) {
+    RAP_ARENA(arena);
+    walk self = {.arena = &arena};
+    for (size_t i = 0; i < exclude_count; i++) add_exclude(&self, excludes[i]);
+    return skip(&self, path, false);
+}
+
 static rap_status open_table(const rap_context *context, const char *source, rap_listing_kind kind,
                              rap_arena *arena, rap_listing *out) {
     return (kind == RAP_LISTING_DELTA ? rap_delta_open : rap_iceberg_open)(context, source, arena,

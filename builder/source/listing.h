@@ -77,6 +77,9 @@ RAP_MUST_USE rap_status rap_listing_open(const rap_context *context, const char 
                                          const rap_listing_options *options, rap_arena *arena,
                                          rap_listing *out);
 
+/* Whether a folder's listing would skip the file at `path`, for being hidden or excluded. */
+bool rap_listing_leaves_out(const char *path, const char *const *excludes, size_t exclude_count);
+
 /* Gives no runs for a file with no deletes. */
 RAP_MUST_USE rap_status rap_listing_deleted_rows(const rap_listing *listing,
                                                  const rap_context *context,

@@ -38,7 +38,8 @@ def test_version_appears_with_the_last_part_and_a_repeated_part_counts_once(lake
         assert f"has {done} of its 3 parts" in part(lake, "j", share, *via)
     assert versions(lake) == 0
     assert "now at version 1: 6 files, 180 rows" in part(lake, "j", "1/3", *via)
-    assert "version 1" in part(lake, "j", "0/3", *via)
+    again = part(lake, "j", "0/3", *via)
+    assert "version 1" in again and "committed before" in again
     assert lake.check() == versions(lake) == 1
 
 

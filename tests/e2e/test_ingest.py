@@ -107,6 +107,22 @@ def test_jobs_add_replace_and_remove_files_side_by_side_and_list_nothing(server,
     assert not Job(server, lake).commit().changed
 
 
+@pytest.mark.parametrize("also_adds", [False, True])
+def test_job_removes_files_that_were_added_or_replaced_since_it_began(server, lake, also_adds):
+    lake.index()
+    job = Job(server, lake)
+    for path in ("late.parquet", "00.parquet"):
+        lake.put(path)
+    lake.index()
+    for path in ("late.parquet", "00.parquet"):
+        del lake.files[path]
+    if also_adds:
+        lake.put("merged.parquet")
+    job.change(add=["merged.parquet"] * also_adds, remove=["late.parquet", "00.parquet"])
+    assert job.commit().files_removed == 2
+    lake.check()
+
+
 def test_abort_frees_what_was_sent_and_ends_the_job(server, lake):
     lake.index()
     before = lake.parts
@@ -237,6 +253,16 @@ def test_files_outside_the_source_are_refused(server, lake, tmp_path):
         refusal(StatusCode.PERMISSION_DENIED, job.change, add=[path])
     refusal(StatusCode.NOT_FOUND, job.change, add=["00-absent"])
     job.change(add=["00.parquet"])
+
+
+def test_files_that_a_listing_skips_are_refused(server, lake):
+    job = Job(server, lake, exclude=["private"])
+    for path in ("_temporary/0/a.parquet", "day=1/.a.parquet", "day=1/private/a.parquet"):
+        write(lake.folder / path, {"k": [1]})
+        assert "hidden or excluded" in refusal(StatusCode.PERMISSION_DENIED, job.change, add=[path])
+        refusal(StatusCode.PERMISSION_DENIED, job.send, (path, [(1, 0, 1)]))
+    write(lake.folder / "_day=1/a.parquet", {"k": [1]})
+    job.change(add=["_day=1/a.parquet"])
 
 
 def test_requests_past_a_limit_are_refused(server, lake):
