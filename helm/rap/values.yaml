@@ -40,8 +40,8 @@ tls:
     extraDnsNames: []
   # A Secret with tls.crt and tls.key, which callers see.
   existingSecret: ""
-  # A Secret with tls.crt, tls.key and ca.crt, for mutual TLS between the tiers. It defaults to
-  # existingSecret. Whoever holds a certificate from its authority can read every dataset.
+  # A Secret with tls.crt, tls.key and ca.crt, for mutual TLS between the tiers. A cluster needs it
+  # beside existingSecret. Whoever holds a certificate from its authority can read every dataset.
   tiersSecret: ""
   # The name in the tiers' certificate. Empty is SERVICE.NAMESPACE.svc.
   tiersName: ""

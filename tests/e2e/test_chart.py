@@ -13,7 +13,7 @@ PLAYS = {"source": "s3://lake/plays", "key": ["user_id"], "parts": 4, "maxAgeSec
 VALUES = {
     "catalog": "s3://indexes/rap",
     "datasets": {"plays": PLAYS},
-    "tls": {"existingSecret": "rap-tls"},
+    "tls": {"existingSecret": "rap-tls", "tiersSecret": "rap-tiers"},
     "tokens": {"existingSecret": "rap-tokens"},
 }
 EVERYTHING = VALUES | {
@@ -121,6 +121,7 @@ def test_upgrade_can_change_the_image_the_datasets_and_the_shards(helm, api):
         ({"catalog": ""}, "catalog"),
         ({"catalog": "/catalog"}, "volumeMounts"),
         ({"tls": {}}, "TLS is required"),
+        ({"tls": {"existingSecret": "rap-tls"}}, "tiersSecret is required"),
         ({"tokens": {}}, "tokens are required"),
         ({"datasets": {}}, "may read nothing"),
         ({"datasets": {"../x": PLAYS}}, "../x"),

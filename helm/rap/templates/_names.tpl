@@ -45,7 +45,7 @@ labels:
 {{- if .Values.tls.certManager.enabled -}}
 {{- include "rap.name" . }}-tiers
 {{- else -}}
-{{- .Values.tls.tiersSecret | default .Values.tls.existingSecret -}}
+{{- .Values.tls.tiersSecret -}}
 {{- end -}}
 {{- end }}
 

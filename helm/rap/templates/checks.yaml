@@ -3,6 +3,9 @@
   {{- if not (include "rap.publicSecret" .) }}
     {{- fail "TLS is required: set tls.certManager.enabled or tls.existingSecret, or else insecure" }}
   {{- end }}
+  {{- if and (eq .Values.mode "cluster") (not (include "rap.tiersSecret" .)) }}
+    {{- fail "tls.tiersSecret is required, from an authority that signs nothing else: its certificates open every dataset without a token" }}
+  {{- end }}
   {{- if not .Values.tokens.existingSecret }}
     {{- fail "tokens are required: set tokens.existingSecret, or else insecure" }}
   {{- end }}
