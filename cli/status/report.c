@@ -46,6 +46,18 @@ void rap_report_print_json(json_object *report) {
 
 /* ---- For people ---- */
 
+/* In the largest unit that it has two of, so a day is "24 h". */
+static const char *seconds_text(rap_arena *arena, int64_t seconds) {
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = {{"days", 86400}, {"h", 3600}, {"min", 60}, {"s", 1}};
+    size_t at = 0;
+    while (at + 1 < RAP_COUNT(units) && seconds < 2 * units[at].seconds) at++;
+    return rap_arena_format(arena, "%jd %s", (intmax_t)(seconds / units[at].seconds),
+                            units[at].name);
+}
+
 static const char *value_text(rap_arena *arena, const char *name, json_object *value) {
     RAP_BUFFER(text);
     switch (json_object_get_type(value)) {
@@ -60,8 +72,7 @@ static const char *value_text(rap_arena *arena, const char *name, json_object *v
         if (g_str_has_suffix(name, "bytes"))
             return rap_arena_format(arena, "%s", rap_text_size(json_object_get_uint64(value)).text);
         if (g_str_has_suffix(name, "_seconds"))
-            return rap_arena_format(
-                arena, "%s", rap_text_duration(json_object_get_int64(value) * RAP_SECOND).text);
+            return seconds_text(arena, json_object_get_int64(value));
         rap_text_put_printable(&text, rap_bytes_of_text(json_object_get_string(value)));
     }
     return rap_arena_text(arena, rap_buffer_bytes(&text));
