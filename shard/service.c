@@ -29,6 +29,7 @@ static rap_status get_state(void *service, rap_rpc_call *call, const void *messa
         loaded->uuid = rap_proto_of_bytes(rap_bytes_of(&version->uuid, sizeof version->uuid));
         loaded->version = version->number;
         loaded->oldest_retained = version->oldest_retained;
+        loaded->committed_unix_nanoseconds = version->committed;
         response.versions[i] = loaded;
     }
     return rap_rpc_call_send(call, &response);

@@ -148,6 +148,21 @@ rap_status rap_catalog_refresh(const rap_catalog *catalog, const rap_context *co
     return find_latest(&(rap_dataset_folder){catalog, context, known->name}, known, arena, out);
 }
 
+rap_status rap_catalog_has_lost(const rap_catalog *catalog, const rap_context *context,
+                                const rap_version *version, bool *out) {
+    RAP_ARENA(scratch);
+    rap_version_state state;
+    const rap_version *stored = NULL;
+    rap_status status =
+        rap_dataset_folder_read_version(&(rap_dataset_folder){catalog, context, version->name},
+                                        version->uuid, version->number, &scratch, &state, &stored);
+    *out = !status &&
+           (state == RAP_VERSION_ABSENT || (stored && stored->committed != version->committed));
+    if (rap_status_code(status) != RAP_DATA_LOSS) return status;
+    rap_status_free(status);
+    return RAP_OK;
+}
+
 rap_status rap_catalog_fail_unknown(const rap_catalog *catalog, const rap_context *context,
                                     const char *name) {
     RAP_ARENA(scratch);

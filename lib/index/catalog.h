@@ -56,6 +56,11 @@ RAP_MUST_USE rap_status rap_catalog_refresh(const rap_catalog *catalog, const ra
                                             const rap_version *known, rap_arena *arena,
                                             const rap_version **out);
 
+/* Whether the catalog has lost a version, or has another by its number, as after a restore from a
+ * backup. One that has expired or is damaged is not lost. */
+RAP_MUST_USE rap_status rap_catalog_has_lost(const rap_catalog *catalog, const rap_context *context,
+                                             const rap_version *version, bool *out);
+
 /* An earlier version of `latest`'s dataset. One that has expired is RAP_FAILED_PRECONDITION, and
  * one after `latest` is RAP_NOT_FOUND. */
 RAP_MUST_USE rap_status rap_catalog_version(const rap_catalog *catalog, const rap_context *context,

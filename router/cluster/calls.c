@@ -259,8 +259,9 @@ static rap_status take_failure(call_round *self, const rap_context *context, att
     if (result.is_unreachable) {
         const rap_replica_set *set = its_errand->call->set;
         rap_replica_note_condition(set, replica_of(&made), RAP_REPLICA_UNREACHABLE, status);
-        its_errand->failure =
-            rap_status_first(its_errand->failure, rap_status_prefix(status, "%s", set->job));
+        status = rap_status_with_hint(rap_status_prefix(status, "%s", set->job),
+                                      "`rap status DATASET --server ROUTER` shows each replica");
+        its_errand->failure = rap_status_first(its_errand->failure, status);
     } else {
         rap_replica_note_answer(replica_of(&made));
         its_errand->tries[made.place] = TRIES_PER_REPLICA;

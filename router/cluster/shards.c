@@ -70,9 +70,12 @@ static rap_status find_version(void *self, const rap_context *context, const cha
     if (*out && (!number || number == chosen)) return RAP_OK;
     rap_status status =
         ask_for_version(cluster, context, dataset, number ? number : chosen, arena, out);
-    if (number || !chosen || rap_status_code(status) != RAP_FAILED_PRECONDITION) return status;
+    rap_code code = rap_status_code(status);
+    if (number || !chosen || (code != RAP_FAILED_PRECONDITION && code != RAP_NOT_FOUND))
+        return status;
 
-    /* The chosen version has expired since the shards last reported. */
+    /* Since the shards last reported, the chosen version has expired or left the catalog. */
+    if (code == RAP_NOT_FOUND) rap_versions_forget(cluster->versions, dataset, chosen);
     rap_status_free(status);
     return ask_for_version(cluster, context, dataset, 0, arena, out);
 }
@@ -125,7 +128,10 @@ static rap_status locate(void *self, const rap_context *context, const rap_locat
                                             .weight = request->is_range ? request->wanted_rows
                                                                         : 10 * message->n_keys};
     }
-    RAP_TRY(rap_cluster_call_all(context, calls, count, arena));
+    rap_status failure = rap_cluster_call_all(context, calls, count, arena);
+    if (rap_status_code(failure) == RAP_NOT_FOUND)
+        rap_versions_forget(cluster->versions, request->version->name, request->version->number);
+    RAP_TRY(failure);
 
     rap_locate_reply *replies = RAP_NEW_RAW(arena, rap_locate_reply, count);
     for (size_t i = 0; i < count; i++) {

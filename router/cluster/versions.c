@@ -61,6 +61,13 @@ void rap_versions_keep(rap_versions *table, const rap_version *version) {
     pthread_mutex_unlock(&table->lock);
 }
 
+void rap_versions_forget(rap_versions *table, const char *dataset, uint64_t number) {
+    pthread_mutex_lock(&table->lock);
+    const choice *chosen = g_hash_table_lookup(table->choices, dataset);
+    if (chosen && chosen->number == number) g_hash_table_remove(table->choices, dataset);
+    pthread_mutex_unlock(&table->lock);
+}
+
 /* ---- Choosing ---- */
 
 static bool is_live(const rap_replica *replica) {
@@ -127,6 +134,12 @@ static void advance(choice *chosen, const char *dataset, census found) {
             RAP_LOG_NUMBER("version", number));
 }
 
+/* The catalog may have been restored, and the number committed again. */
+static bool is_replaced(const choice *chosen, const Rap__V1__LoadedVersion *loaded) {
+    return chosen->version && chosen->number == loaded->version &&
+           chosen->version->committed != loaded->committed_unix_nanoseconds;
+}
+
 static void choose_one(rap_versions *table, const rap_replicas *shards, size_t shard_count,
                        const char *dataset, const Rap__V1__LoadedVersion *subject) {
     choice *chosen = g_hash_table_lookup(table->choices, dataset);
@@ -135,7 +148,8 @@ static void choose_one(rap_versions *table, const rap_replicas *shards, size_t s
     for (size_t i = 0; i < shard_count; i++) count_shard(shards[i], subject, &found);
     if (found.in_every_shard == 0 || found.in_every_shard == UINT64_MAX) return;
 
-    if (!chosen || memcmp(&chosen->uuid, subject->uuid.data, sizeof(rap_uuid)) != 0) {
+    if (!chosen || memcmp(&chosen->uuid, subject->uuid.data, sizeof(rap_uuid)) != 0 ||
+        is_replaced(chosen, subject)) {
         chosen = rap_allocate_zeroed(1, sizeof *chosen);
         memcpy(&chosen->uuid, subject->uuid.data, sizeof(rap_uuid));
         g_hash_table_replace(table->choices, rap_text_copy(dataset), chosen);
@@ -146,19 +160,34 @@ static void choose_one(rap_versions *table, const rap_replicas *shards, size_t s
 
 /* Considers the datasets of one replica. The lock is let go between them, for lookups' sake. */
 static void choose_from(rap_versions *table, const rap_replicas *shards, size_t shard_count,
-                        rap_replica *replica) {
+                        const rap_replica *replica) {
     RAP_ARENA(scratch);
-    bool is_behind = false;
     for (size_t i = 0; i < replica->report->n_versions; i++) {
         const Rap__V1__LoadedVersion *loaded = replica->report->versions[i];
         const char *dataset = rap_arena_text(&scratch, rap_proto_bytes(loaded->dataset));
         pthread_mutex_lock(&table->lock);
         choose_one(table, shards, shard_count, dataset, loaded);
-        const choice *chosen = g_hash_table_lookup(table->choices, dataset);
-        is_behind |= chosen && loaded->version < chosen->number;
         pthread_mutex_unlock(&table->lock);
     }
-    replica->is_behind = is_behind;
+}
+
+static gboolean is_lacked(gpointer dataset, gpointer value, gpointer report) {
+    const choice *chosen = value;
+    const Rap__V1__LoadedVersion *own = rap_report_find(report, rap_bytes_of_text(dataset));
+    return !own || own->version < chosen->number ||
+           !rap_bytes_equal(rap_proto_bytes(own->uuid),
+                            rap_bytes_of(&chosen->uuid, sizeof chosen->uuid));
+}
+
+static void mark_behind(rap_versions *table, rap_replicas shard) {
+    for (size_t i = 0; i < shard.count; i++) {
+        rap_replica *replica = shard.items[i];
+        if (!is_live(replica)) continue;
+        pthread_mutex_lock(&table->lock);
+        replica->is_behind =
+            g_hash_table_find(table->choices, is_lacked, (gpointer)replica->report) != NULL;
+        pthread_mutex_unlock(&table->lock);
+    }
 }
 
 static gboolean was_not_seen(gpointer dataset, gpointer chosen, gpointer table) {
@@ -180,4 +209,5 @@ void rap_versions_choose(rap_versions *table, const rap_replicas *shards, size_t
     pthread_mutex_lock(&table->lock);
     g_hash_table_foreach_remove(table->choices, was_not_seen, table);
     pthread_mutex_unlock(&table->lock);
+    for (size_t i = 0; i < shard_count; i++) mark_behind(table, shards[i]);
 }

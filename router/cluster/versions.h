@@ -1,5 +1,5 @@
 /* The version of each dataset that a router serves: the latest that every shard has loaded. It
- * never goes back. Threads may share the table. */
+ * goes back only if the catalog does. Threads may share the table. */
 #pragma once
 
 #include "lib/index/version.h"
@@ -21,3 +21,6 @@ uint64_t rap_versions_find(rap_versions *table, const char *dataset, rap_arena *
 
 /* Keeps a version for later calls, if it is the chosen one. */
 void rap_versions_keep(rap_versions *table, const rap_version *version);
+
+/* Chooses afresh, if the chosen version is one that a shard did not find in the catalog. */
+void rap_versions_forget(rap_versions *table, const char *dataset, uint64_t number);

@@ -17,6 +17,9 @@ static const int64_t REMOTE_LISTING_PAUSE = 10 * RAP_SECOND;
 static const int64_t RETRY_DELAY = RAP_SECOND;
 static const int64_t REPORT_INTERVAL = 60 * RAP_SECOND; /* Of an error that stays the same. */
 
+/* How often to check that the catalog still has the version that is being served. */
+enum { ROUNDS_PER_CHECK = 10 };
+
 /* Routers move on from a superseded version well within this. */
 static const int64_t IDLE_VIEW_LIFE = 5 * RAP_SECOND;
 
@@ -50,6 +53,7 @@ struct rap_follower {
     GHashTable *by_name;
     attempts listings, starts;
     bool has_listed;
+    uint64_t round;
 };
 
 static bool is_due(const attempts *self) {
@@ -123,7 +127,23 @@ static rap_status complete(rap_follower *self, rap_open_view *current, rap_arena
     return RAP_OK;
 }
 
+/* A refresh looks only past the version that it knows, so it cannot see a catalog go back. */
+static rap_status forget_if_lost(rap_follower *self, const char *name) {
+    RAP_ARENA(arena);
+    const rap_open_view *current = rap_shelf_find(self->shelf, name, 0, &arena);
+    if (!current) return RAP_OK;
+    const rap_version *version = current->view.version;
+    bool is_lost;
+    RAP_TRY(rap_catalog_has_lost(&self->home->catalog, &self->context, version, &is_lost));
+    if (!is_lost) return RAP_OK;
+    rap_shelf_remove(self->shelf, name);
+    RAP_LOG(RAP_LOG_WARNING, NULL, "the catalog no longer has the version that was served",
+            RAP_LOG_TEXT("dataset", name), RAP_LOG_NUMBER("version", version->number));
+    return RAP_OK;
+}
+
 static rap_status refresh(rap_follower *self, const char *name) {
+    if (self->round % ROUNDS_PER_CHECK == 0) RAP_TRY(forget_if_lost(self, name));
     RAP_ARENA(arena);
     const rap_catalog *catalog = &self->home->catalog;
     rap_open_view *current = rap_shelf_find(self->shelf, name, 0, &arena);
@@ -268,6 +288,7 @@ static bool load_large_parts(rap_follower *self) {
 
 static void run_round(rap_follower *self) {
     bool has_copies = self->home->copies != NULL;
+    self->round++;
     if (has_copies) start_copies(self);
     choose_datasets(self);
     rap_status_free(

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -15,8 +16,9 @@ import pytest
 from support import oracle
 from support.cluster import Cluster, Member, frozen, replicas_of, settle, start_router, start_shards
 from support.gate import Gate
-from support.program import PATIENCE_S, RAP, ROOT, wait_until
+from support.program import PATIENCE_S, RAP, ROOT, parse_rows, wait_until
 from support.queries import DOMAINS, Query, RandomLake, pages_of, rows_of
+from support.small_lake import KEYS, SmallLake, rows_by
 from support.stubs import pb, services
 
 METRICS = ("--metrics-listen", "127.0.0.1:0")
@@ -266,6 +268,16 @@ def test_wrong_order_or_count_of_shards_is_an_error(module_rap, cluster, version
     router.stop()
 
 
+def test_replica_with_another_catalog_is_passed_over(module_rap, cluster, versions, tmp_path):
+    stray = Member(module_rap, "shard", "--shard", "0/3", "--catalog", tmp_path)
+    router = start_router(module_rap, [[stray, cluster.shards[0][0]], *cluster.shards[1:]], cluster.fetchers)
+    wait_until(lambda: replicas_of(router)[stray.address].state == pb.REPLICA_STATE_BEHIND)
+    for _ in range(4):
+        versions.check(stub(router))
+    for server in (router, stray.server):
+        server.stop()
+
+
 def test_router_refuses_bad_addresses_and_too_many_shards(rap):
     for shards in (["--shard", "a:1,"], ["--shard", "no-port"], ["--shard=127.0.0.1:1"] * 257):
         assert "shard" in rap.fails("router", *shards, "--fetcher", "127.0.0.1:1", status=2)
@@ -306,12 +318,16 @@ def test_fetcher_reads_only_files_that_the_catalog_lists(cluster, versions):
     state = shard.GetShardState(pb.GetShardStateRequest(place=pb.ShardPlace(index=0, count=3)))
     (loaded,) = (each for each in state.versions if each.dataset == "lake")
     selection = pb.Selection(uuid=loaded.uuid, version=loaded.version, fields=[0])
+    selection.committed_unix_nanoseconds = loaded.committed_unix_nanoseconds
     request = pb.FetchRequest(
         dataset="lake", selection=selection, file_ids=[7], keys=[b"a"], entries=[b"\0\1\0"]
     )
     code, details = failure_of(services.FetchServiceStub(cluster.fetchers[0].server.channel).Fetch, request)
     assert code == "INVALID_ARGUMENT"
     assert "has no file" in details
+    request.selection.committed_unix_nanoseconds += 1
+    _, details = failure_of(services.FetchServiceStub(cluster.fetchers[0].server.channel).Fetch, request)
+    assert "not the one that the router knows" in details
 
 
 def test_fetcher_with_another_catalog_or_source_says_so(module_rap, cluster, versions, tmp_path):
@@ -397,3 +413,31 @@ def test_script_starts_and_stops_a_cluster(module_rap, versions):
         assert script("stop").returncode == 0
     logs = list((module_rap.folder / "scripted").glob("*.log"))
     assert [log.read_text().count('"message":"stopped"') for log in logs] == [1] * 9
+
+
+@pytest.mark.parametrize("commits_since", [0, 1])
+def test_servers_follow_a_catalog_that_is_restored_beneath_them(rap, commits_since):
+    """A commit after the restore takes a number that the servers have seen with other files."""
+    lake = SmallLake(rap, files=1)
+    lake.index()
+    backup = shutil.copytree(rap.catalog / "lake", rap.folder / "backup")
+    lake.put("lost.parquet")
+    lake.index()
+    cluster = Cluster(rap, shards=2, replicas=1, fetchers=1)
+    single = rap.serve()
+    for server in (cluster.router, single):
+        assert lake.check("--server", server.address) == 2
+
+    with frozen(*cluster.members, SimpleNamespace(server=single)):
+        shutil.rmtree(rap.catalog / "lake")
+        backup.rename(rap.catalog / "lake")
+        lake.files.pop("lost.parquet")
+        if commits_since:
+            lake.put("new.parquet")
+            lake.index("--exclude", "lost.parquet")
+
+    def agrees(server):
+        done = rap.run("get", "lake", *KEYS, "--server", server.address)
+        return parse_rows(done.stdout) == rows_by(lake.files, "k", KEYS)
+
+    wait_until(lambda: agrees(single) and agrees(cluster.router), "the restored rows")

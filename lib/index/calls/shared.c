@@ -61,6 +61,7 @@ Rap__V1__Selection *rap_selection_write(rap_arena *arena, const rap_version *ver
     Rap__V1__Selection *message = rap_proto_new(arena, &rap__v1__selection__descriptor);
     message->uuid = rap_proto_of_bytes(rap_bytes_of(&version->uuid, sizeof version->uuid));
     message->version = version->number;
+    message->committed_unix_nanoseconds = version->committed;
     message->index = (uint32_t)selection.index;
     number_list fields = {0};
     write_fields(arena, selection.fields, version->schema, &fields);
@@ -76,13 +77,14 @@ Rap__V1__Selection *rap_selection_write(rap_arena *arena, const rap_version *ver
 
 rap_status rap_selection_check(const Rap__V1__Selection *selection, const rap_version *version) {
     if (rap_bytes_equal(rap_proto_bytes(selection->uuid),
-                        rap_bytes_of(&version->uuid, sizeof version->uuid))) {
+                        rap_bytes_of(&version->uuid, sizeof version->uuid)) &&
+        selection->committed_unix_nanoseconds == version->committed) {
         return RAP_OK;
     }
     return rap_status_with_hint(
         rap_fail(RAP_FAILED_PRECONDITION, "its dataset %s is not the one that the router knows",
                  version->name),
-        "if the dataset was just dropped and made again, try again; otherwise give every shard and "
+        "if the dataset was just made again or restored, try again; otherwise give every shard and "
         "fetcher the same --catalog");
 }
 

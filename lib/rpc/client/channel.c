@@ -221,6 +221,16 @@ bool rap_outgoing_is_from_handler(const rap_outgoing *call) {
     return false;
 }
 
+/* gRPC puts the reason for a failed connection after a long preamble. It takes `cause` over. */
+static rap_status fail_unreachable(const rap_rpc_channel *channel, rap_status cause) {
+    static const char preamble[] = "Failed to connect to remote host: ";
+    const char *whole = rap_status_message(cause), *found = strstr(whole, preamble);
+    rap_status status = rap_fail(RAP_UNAVAILABLE, "cannot reach %s: %s", channel->address,
+                                 found ? found + strlen(preamble) : whole);
+    rap_status_free(cause);
+    return status;
+}
+
 rap_status rap_outgoing_status(const rap_outgoing *call) {
     const rap_rpc_channel *channel = call->channel;
     rap_status status = rap_rpc_status_of_details(call->code, rap_rpc_slice_bytes(&call->details));
@@ -229,9 +239,8 @@ rap_status rap_outgoing_status(const rap_outgoing *call) {
     bool was_dropped = call->code == GRPC_STATUS_CANCELLED && !call->was_cancelled;
     if (call->code != GRPC_STATUS_UNAVAILABLE && !was_dropped)
         return rap_status_prefix(status, "%s", channel->address);
-    status = rap_status_prefix(status, "cannot reach %s", channel->address);
     return rap_status_with_hint(
-        rap_status_with_code(status, RAP_UNAVAILABLE), "check that a server runs there; %s",
+        fail_unreachable(channel, status), "check that a server runs there; %s",
         channel->uses_tls
             ? "it must use TLS, with a certificate for that name which --tls-ca signed,"
               " and may want --tls-cert"
