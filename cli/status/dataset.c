@@ -30,8 +30,9 @@ void rap_report_describe(json_object *report, const rap_version *version) {
     rap_report_set_text(report, "dataset", version->name);
     rap_report_set_number(report, "version", version->number);
     set_committed(report, version);
-    rap_report_set_number(report, "age_seconds",
-                          (uint64_t)(RAP_MAX(rap_unix_now() - version->committed, 0) / RAP_SECOND));
+    rap_report_set_number(
+        report, "age_seconds",
+        (uint64_t)(RAP_MAX(rap_unix_now() - version->content_committed, 0) / RAP_SECOND));
     json_object_object_add(report, "paused", json_object_new_boolean(version->paused));
     describe_settings(report, &version->dataset);
     rap_report_set_number(report, "files", version->file_count);

@@ -23,7 +23,7 @@ datasets: {}
 #    parts: 8                    # Pods that share a build.
 #    refresh: "*/15 * * * *"     # "" for never. These two default to those of `jobs`.
 #    compact: "17 3 * * *"
-#    maxAgeSeconds: 86400        # Alert when the newest version is older.
+#    maxAgeSeconds: 86400        # Alert when the latest change is older.
 #    # Also: dropBy, columns, exclude, binaryAsText, retain.
 
 # Folders that servers may read, beside the datasets' sources. An Iceberg REST catalog needs its

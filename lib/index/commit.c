@@ -51,6 +51,7 @@ static rap_status follow(const rap_dataset_folder *folder, const rap_version *la
     draft->oldest_retained = 1;
     if (!latest) return rap_dataset_folder_claim_id(folder, &draft->uuid);
     draft->uuid = latest->uuid;
+    draft->content_committed = latest->content_committed; /* Only a compaction keeps it. */
     draft->committed = RAP_MAX(draft->committed, latest->committed);
     return rap_catalog_oldest_to_retain(folder->catalog, folder->context, latest,
                                         draft->dataset.retain, &draft->oldest_retained);

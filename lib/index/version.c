@@ -143,6 +143,8 @@ static void history_to_proto(rap_arena *arena, const rap_version *version,
     out->operation = (Rap__V1__Operation)(RAP__V1__OPERATION__OPERATION_INDEX + version->operation);
     out->paused = version->paused;
     out->content_number = version->content_number;
+    if (version->operation == RAP_OPERATION_COMPACT)
+        out->content_unix_nanoseconds = version->content_committed;
     out->oldest_retained = version->oldest_retained;
     out->last_rollback = version->last_rollback;
     out->restored = version->restored;
@@ -255,6 +257,9 @@ static rap_status history_from_proto(rap_arena *arena, const Rap__V1__StoredVers
     out->operation = (rap_operation)(message->operation - RAP__V1__OPERATION__OPERATION_INDEX);
     out->paused = message->paused;
     out->content_number = message->content_number;
+    out->content_committed = message->content_unix_nanoseconds > 0
+                                 ? message->content_unix_nanoseconds
+                                 : message->committed_unix_nanoseconds;
     out->oldest_retained = message->oldest_retained;
     out->last_rollback = message->last_rollback;
     out->restored = message->restored;

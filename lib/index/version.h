@@ -52,10 +52,11 @@ typedef struct {
     rap_operation operation;
     bool paused; /* By a rollback, until an index run resumes. */
 
-    uint64_t content_number;  /* The latest version up to this one that was not a compaction. */
-    uint64_t oldest_retained; /* The versions before it have expired. */
-    uint64_t last_rollback;   /* The latest version up to this one that was a rollback, or 0. */
-    uint64_t restored;        /* Of a rollback: the version that it went back to. */
+    uint64_t content_number;   /* The latest version up to this one that was not a compaction. */
+    int64_t content_committed; /* When that one was committed. */
+    uint64_t oldest_retained;  /* The versions before it have expired. */
+    uint64_t last_rollback;    /* The latest version up to this one that was a rollback, or 0. */
+    uint64_t restored;         /* Of a rollback: the version that it went back to. */
 
     rap_dataset dataset;
     const rap_field *schema; /* The union of the files' columns and constants. */

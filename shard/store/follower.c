@@ -9,7 +9,8 @@
 
 RAP_GAUGE(version_number, "rap_dataset_version", "The version that is being served.", "dataset");
 RAP_GAUGE(version_time, "rap_dataset_version_timestamp_seconds",
-          "When the version that is being served was committed.", "dataset");
+          "When the version that is being served was committed, not counting compactions.",
+          "dataset");
 
 static const int64_t LOCAL_PAUSE = 100 * RAP_MILLISECOND;
 static const int64_t REMOTE_PAUSE = 500 * RAP_MILLISECOND;
@@ -179,7 +180,7 @@ static void announce(rap_follower *self, followed_dataset *dataset) {
         return;
     }
     rap_metric_set(number, (int64_t)version->number);
-    rap_metric_set(time, version->committed / RAP_SECOND);
+    rap_metric_set(time, version->content_committed / RAP_SECOND);
     RAP_LOG(RAP_LOG_INFO, NULL, "serving a version", RAP_LOG_TEXT("dataset", dataset->name),
             RAP_LOG_NUMBER("version", version->number));
 }

@@ -176,6 +176,19 @@ def test_compaction_reads_no_lake_file_and_keeps_every_answer(rap):
     assert status(rap)["version"] == report["version"]
 
 
+def test_compaction_does_not_make_a_stale_dataset_look_fresh(rap):
+    add_days(rap, [1, 2])
+    server = rap.serve("--metrics-listen", "127.0.0.1:0")
+    changed = server.metric("rap_dataset_version_timestamp_seconds")
+    wait_until(lambda: status(rap)["age_seconds"] >= 1)
+    rap("compact", "plays")
+    assert status(rap)["age_seconds"] >= 1
+    wait_until(lambda: server.metric("rap_dataset_version") == 3)
+    assert server.metric("rap_dataset_version_timestamp_seconds") == changed
+    add_days(rap, [3])
+    wait_until(lambda: server.metric("rap_dataset_version_timestamp_seconds") > changed)
+
+
 def test_space_is_freed_once_versions_expire(rap):
     add_days(rap, range(3), "--by", "n")
     rap("index", "plays", "--drop-by", "n")
