@@ -116,10 +116,8 @@ static rap_status refuse_nested_table(const walk *self, const char *root) {
                                 table, self->nested_table);
 }
 
-static rap_status refuse_part_of_table(const rap_context *context, const char *source,
-                                       const rap_found *found, rap_arena *arena) {
-    const char *folder =
-        found->kind == RAP_FOUND_GLOB ? found->root : rap_url_parent(arena, found->root);
+static rap_status refuse_table_above(const rap_context *context, const char *source,
+                                     const char *folder, rap_arena *arena) {
     rap_table_mark mark = RAP_MARK_NONE;
     const char *table = NULL;
     RAP_TRY(rap_table_mark_find_above(context, folder, arena, &mark, &table));
@@ -139,6 +137,25 @@ static size_t folder_size(const char *path) {
 
 static bool share_folder(const char *a, const char *b) {
     return rap_bytes_equal(rap_bytes_of(a, folder_size(a)), rap_bytes_of(b, folder_size(b)));
+}
+
+/* A symbolic link can lead into a table from outside, so a folder is also judged by where it lies.
+ */
+static rap_status refuse_part_of_table(const rap_context *context, const char *source,
+                                       const rap_found *found, rap_arena *arena) {
+    RAP_TRY(refuse_table_above(
+        context, source,
+        found->kind == RAP_FOUND_GLOB ? found->root : rap_url_parent(arena, found->root), arena));
+    const rap_object *files = found->files.items;
+    for (size_t i = 0; rap_url_is_local(found->root) && i < found->files.count; i++) {
+        if (i > 0 && share_folder(files[i - 1].path, files[i].path)) continue;
+        RAP_ARENA(scratch);
+        const char *folder = rap_url_parent(&scratch, files[i].url);
+        g_autofree char *real = realpath(folder, NULL);
+        if (real && strcmp(real, folder) != 0)
+            RAP_TRY(refuse_table_above(context, folder, real, &scratch));
+    }
+    return RAP_OK;
 }
 
 static rap_status add_files(const rap_object_list *objects, rap_arena *arena, rap_listing *out) {

@@ -133,10 +133,14 @@ def test_source_can_be_one_file_or_a_glob(rap, source, want):
         ("t/_delta_log/00000000000000000000.json", "lake", "holds the Delta table"),
         ("t/_delta_log/00000000000000000000.json", "lake/t/p=1", "part of the Delta table"),
         ("t/metadata/v1.metadata.json", "lake/t/*/*", "part of the Iceberg table"),
+        ("t/_delta_log/00000000000000000000.json", "links/p", "part of the Delta table"),
+        ("t/_delta_log/00000000000000000000.json", "links", "part of the Delta table"),
     ],
 )
 def test_files_of_a_table_are_never_read_as_plain_ones(rap, mark, source, words):
     write(rap.folder / "lake/t/p=1/a", {"k": [1]})
+    (rap.folder / "links").mkdir()
+    (rap.folder / "links/p").symlink_to(rap.folder / "lake/t/p=1")
     (rap.folder / "lake" / mark).parent.mkdir()
     (rap.folder / "lake" / mark).write_text("{}")
     assert words in rap.fails("index", "d", source, "--key", "k")
