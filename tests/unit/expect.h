@@ -1,10 +1,14 @@
-/* Assertions about a rap_status. Both free it. */
+/* What every unit test includes. The assertions about a rap_status free it. */
 #pragma once
 
 #include "lib/base/status.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
+
+/* Every suite's timeout. Criterion loses and leaks a running test's timer if a later test has a
+ * shorter one. */
+#define TEST_SECONDS 200
 
 static inline void rap_assert_ok(rap_status status, const char *call) {
     cr_assert_null(status, "%s: %s", call, rap_status_message(status));

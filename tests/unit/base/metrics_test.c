@@ -6,7 +6,7 @@
 RAP_GAUGE(sizes, "test_size", "Sizes.", "name");
 RAP_HISTOGRAM(waits, "test_wait_seconds", "Waits.");
 
-TestSuite(metrics, .timeout = 60);
+TestSuite(metrics, .timeout = TEST_SECONDS);
 
 static bool is_written(const char *line) {
     RAP_BUFFER(text);

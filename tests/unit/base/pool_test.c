@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-TestSuite(base_pool, .timeout = 60);
+TestSuite(base_pool, .timeout = TEST_SECONDS);
 
 static rap_status add_index(void *sum, size_t index, size_t worker) {
     (void)worker;

@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(base_row_runs, .timeout = 60);
+TestSuite(base_row_runs, .timeout = TEST_SECONDS);
 
 static uint64_t bits(uint64_t first, uint64_t count) {
     return ((UINT64_C(1) << count) - 1) << first;

@@ -3,7 +3,7 @@
 #include "lib/base/context.h"
 #include "tests/unit/expect.h"
 
-TestSuite(base_text, .timeout = 60);
+TestSuite(base_text, .timeout = TEST_SECONDS);
 
 Test(base_text, sizes_take_any_case_and_spacing) {
     const struct {

@@ -28,7 +28,7 @@ static void tear_down(void) {
     rap_arena_free(&arena);
 }
 
-TestSuite(cli_arguments, .fini = tear_down, .timeout = 60);
+TestSuite(cli_arguments, .fini = tear_down, .timeout = TEST_SECONDS);
 
 static rap_status parse(const char *line) {
     rap_texts words = rap_texts_split(line, " ", &arena);

@@ -1,7 +1,7 @@
 #include "cli/load/latencies.h"
 #include "tests/unit/expect.h"
 
-TestSuite(cli_latencies, .timeout = 60);
+TestSuite(cli_latencies, .timeout = TEST_SECONDS);
 
 Test(cli_latencies, percentiles_are_near_the_exact_ones_at_every_scale) {
     static rap_latencies halves[2];

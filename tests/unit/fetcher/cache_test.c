@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(fetcher_cache, .timeout = 60);
+TestSuite(fetcher_cache, .timeout = TEST_SECONDS);
 
 enum { ITEM_SIZE = 10000, CAPACITY = 100 * ITEM_SIZE };
 

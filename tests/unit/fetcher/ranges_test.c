@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(fetcher_ranges, .timeout = 60);
+TestSuite(fetcher_ranges, .timeout = TEST_SECONDS);
 
 static size_t count_reads(const rap_range *ranges, size_t count, uint64_t gap) {
     RAP_ARENA(arena);

@@ -8,7 +8,7 @@ static void set_up(void) {
     sample_keys = 20;
 }
 
-TestSuite(catalog, .timeout = 120, .init = set_up, .fini = remove_folder);
+TestSuite(catalog, .timeout = TEST_SECONDS, .init = set_up, .fini = remove_folder);
 
 /* The ids of a version's files as "1 2 3", once each has been found in exactly one fragment. */
 static const char *files_of(const rap_version *version) {

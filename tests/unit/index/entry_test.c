@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-TestSuite(entry, .timeout = 60);
+TestSuite(entry, .timeout = TEST_SECONDS);
 
 static rap_row_runs random_rows(GRand *random, rap_arena *arena) {
     rap_row_run_list rows = {0};

@@ -1,7 +1,7 @@
 #include "lib/index/block_index.h"
 #include "tests/unit/index/sample.h"
 
-TestSuite(fragment, .timeout = 120, .init = make_catalog, .fini = remove_folder);
+TestSuite(fragment, .timeout = TEST_SECONDS, .init = make_catalog, .fini = remove_folder);
 
 static rap_fragment open_fragment(rap_part part) {
     rap_fragment fragment;

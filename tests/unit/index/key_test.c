@@ -8,7 +8,7 @@ static void free_arena(void) {
     rap_arena_free(&arena);
 }
 
-TestSuite(key, .timeout = 60, .fini = free_arena);
+TestSuite(key, .timeout = TEST_SECONDS, .fini = free_arena);
 
 static rap_value value_of(const rap_field *field, const char *text) {
     rap_value value;

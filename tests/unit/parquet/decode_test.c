@@ -4,7 +4,7 @@
 #include "lib/parquet/write/encodings.h"
 #include "tests/unit/expect.h"
 
-TestSuite(decode, .timeout = 120);
+TestSuite(decode, .timeout = TEST_SECONDS);
 
 enum { ROWS = 9, LONG_ROWS = 1500, FIXED_WIDTH = 5 };
 

@@ -3,7 +3,7 @@
 #include "lib/parquet/decode/runs.h"
 #include "tests/unit/expect.h"
 
-TestSuite(runs, .timeout = 60);
+TestSuite(runs, .timeout = TEST_SECONDS);
 
 #define BYTES(text) rap_bytes_of(text, sizeof(text) - 1)
 

@@ -5,7 +5,7 @@
 #include <glib.h>
 #include <snappy-c.h>
 
-TestSuite(snappy, .timeout = 60);
+TestSuite(snappy, .timeout = TEST_SECONDS);
 
 enum { LONGEST_LITERAL = 1 << 16 }; /* That the library writes. */
 

@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(rewrite_sorter, .timeout = 120);
+TestSuite(rewrite_sorter, .timeout = TEST_SECONDS);
 
 enum { ROWS = 20000, WORKERS = 3 };
 

@@ -2,7 +2,7 @@
 
 #include "tests/unit/rows/samples.h"
 
-TestSuite(aggregate, .timeout = 60);
+TestSuite(aggregate, .timeout = TEST_SECONDS);
 
 /* Splits the rows into two stored states at every place, and merges those as `type`. */
 static void assert_merged(const char *text, rap_column column, const rap_field *type,

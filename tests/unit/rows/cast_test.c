@@ -4,7 +4,7 @@
 #include "lib/rows/schema.h"
 #include "tests/unit/rows/samples.h"
 
-TestSuite(cast, .timeout = 60);
+TestSuite(cast, .timeout = TEST_SECONDS);
 
 /* The type in which two files' columns meet, whichever comes first. */
 static void assert_union(const rap_field *a, const rap_field *b, const char *want) {

@@ -2,7 +2,7 @@
 
 #include "tests/unit/rows/samples.h"
 
-TestSuite(filter, .timeout = 60);
+TestSuite(filter, .timeout = TEST_SECONDS);
 
 static rap_status bind(rap_arena *arena, const rap_field *schema, const char *text,
                        rap_filter *out) {

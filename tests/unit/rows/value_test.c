@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <math.h>
 
-TestSuite(value, .timeout = 60);
+TestSuite(value, .timeout = TEST_SECONDS);
 
 static const char *spelled(rap_arena *arena, const rap_field *type, rap_value value) {
     RAP_BUFFER(text);

@@ -113,7 +113,7 @@ static void tear_down(void) {
     rap_arena_free(&arena);
 }
 
-TestSuite(rpc_calls, .init = set_up, .fini = tear_down, .timeout = 120);
+TestSuite(rpc_calls, .init = set_up, .fini = tear_down, .timeout = TEST_SECONDS);
 
 static rap_status invoke(const rap_context *context, const char *method, uint64_t limit,
                          message **reply) {

@@ -2,7 +2,7 @@
 #include "lib/rpc/trace.h"
 #include "tests/unit/expect.h"
 
-TestSuite(rpc_text_forms, .timeout = 60);
+TestSuite(rpc_text_forms, .timeout = TEST_SECONDS);
 
 Test(rpc_text_forms, only_loopback_addresses_count_as_loopback) {
     const struct {

@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(rpc_tokens, .timeout = 60);
+TestSuite(rpc_tokens, .timeout = TEST_SECONDS);
 
 static const rap_token *find(const rap_tokens *tokens, const char *text) {
     rap_token_digest digest = rap_token_digest_of(rap_bytes_of_text(text));

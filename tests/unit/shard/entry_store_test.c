@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-TestSuite(entry_store, .timeout = 120, .init = make_catalog, .fini = remove_folder);
+TestSuite(entry_store, .timeout = TEST_SECONDS, .init = make_catalog, .fini = remove_folder);
 
 #define WAIT_UNTIL(condition)                                                                      \
     while (!(condition)) usleep(2000)

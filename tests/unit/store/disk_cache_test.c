@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-TestSuite(disk_cache, .init = make_local_folder, .fini = remove_folder, .timeout = 60);
+TestSuite(disk_cache, .init = make_local_folder, .fini = remove_folder, .timeout = TEST_SECONDS);
 
 enum { ITEM_SIZE = 5000, CAPACITY = 1 << 20 };
 

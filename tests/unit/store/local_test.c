@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-TestSuite(local_store, .init = make_local_folder, .fini = remove_folder, .timeout = 60);
+TestSuite(local_store, .init = make_local_folder, .fini = remove_folder, .timeout = TEST_SECONDS);
 
 Test(local_store, links_are_followed_but_not_in_circles) {
     put("elsewhere/a", "x");

@@ -3,7 +3,7 @@
 #include "lib/base/context.h"
 #include "tests/unit/expect.h"
 
-TestSuite(pace, .timeout = 60);
+TestSuite(pace, .timeout = TEST_SECONDS);
 
 static rap_pace *pace_after(const char *url, int64_t latency_ms, int64_t ms_per_megabyte) {
     rap_pace *pace = rap_pace_of(url);

@@ -3,7 +3,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(s3_signature, .timeout = 60);
+TestSuite(s3_signature, .timeout = TEST_SECONDS);
 
 static void expect_signature(rap_http_request request, const char *names, const char *signature) {
     RAP_ARENA(arena);

@@ -3,7 +3,7 @@
 #include "lib/base/pool.h"
 #include "tests/unit/store/scratch_folder.h"
 
-TestSuite(store, .init = make_folder, .fini = remove_folder, .timeout = 200);
+TestSuite(store, .init = make_folder, .fini = remove_folder, .timeout = TEST_SECONDS);
 
 static const char *paths_of(rap_object_list files) {
     RAP_BUFFER(text);

@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(url, .timeout = 60);
+TestSuite(url, .timeout = TEST_SECONDS);
 
 Test(url, spellings_of_one_place_parse_alike) {
     RAP_ARENA(arena);

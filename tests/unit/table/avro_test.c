@@ -3,7 +3,7 @@
 #include "lib/base/buffer.h"
 #include "tests/unit/expect.h"
 
-TestSuite(avro, .timeout = 60);
+TestSuite(avro, .timeout = TEST_SECONDS);
 
 #define SYNC "0123456789abcdef"
 #define BYTES(text) rap_bytes_of(text, sizeof(text) - 1)

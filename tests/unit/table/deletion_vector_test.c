@@ -2,7 +2,7 @@
 
 #include "tests/unit/expect.h"
 
-TestSuite(deletion_vector, .timeout = 60);
+TestSuite(deletion_vector, .timeout = TEST_SECONDS);
 
 enum { CONTAINER_COUNT_AT = 20, ROWS_AT = 32 };
 
