@@ -59,6 +59,19 @@ static rap_status decode_rows(rap_sample *self, size_t row_limit) {
     return RAP_OK;
 }
 
+/* The values of a dictionary are decoded once, but a trial spells each of them out. */
+static rap_status decode_bounded(rap_sample *self, size_t row_limit) {
+    RAP_TRY(decode_rows(self, row_limit));
+    const rap_parquet_schema *schema = &self->opened.parquet.schema;
+    size_t size = 0;
+    for (size_t leaf = 0; leaf < schema->leaf_count; leaf++)
+        size += rap_parquet_values_plain_size(&schema->leaves[leaf], &self->values[leaf]);
+    size_t excess = size / MOST_DECODED_BYTES;
+    return excess > 1 && self->row_count > 1
+               ? decode_bounded(self, self->row_count / (excess + 1) + 1)
+               : RAP_OK;
+}
+
 static rap_status open_sample(void *state, size_t index, size_t worker) {
     (void)worker;
     const picker *self = state;
@@ -78,7 +91,7 @@ static rap_status open_sample(void *state, size_t index, size_t worker) {
     }
     RAP_TRY(rap_census_columns_of(census, file, &sample->arena, &sample->columns));
     sample->is_deep = at.is_deep && sample->group;
-    return sample->is_deep ? decode_rows(sample, self->row_limit) : RAP_OK;
+    return sample->is_deep ? decode_bounded(sample, self->row_limit) : RAP_OK;
 }
 
 static size_t earned(double bytes, double price, size_t least, size_t most) {

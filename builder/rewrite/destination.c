@@ -25,6 +25,7 @@ struct rap_destination {
     GHashTable *source_files;   /* Their URLs, with links followed. */
     rap_object_list existing;   /* Data files that no killed run of this source left. */
     rap_object_list leftovers;
+    RAP_VECTOR(const char *) killed_claims;
     int lock;
     bool is_claimed;
     pthread_mutex_t mutex;
@@ -46,9 +47,16 @@ const char *rap_destination_url(const rap_destination *destination, const char *
 
 /* ---- Overlap ---- */
 
+/* S3 takes `a//b` and `a/./b` as they are, but MinIO and some proxies take them for `a/b`. */
+static const char *without_empty_parts(rap_arena *arena, const char *url) {
+    const char *path = strchrnul(strstr(url, "://") + strlen("://"), '/');
+    g_autofree char *clean = g_canonicalize_filename(path + strspn(path, "/"), "/");
+    return rap_arena_format(arena, "%.*s%s", (int)(path - url), url, clean[1] ? clean : "");
+}
+
 /* Follows the links in as much of a local path as exists. */
 static const char *real_url(rap_arena *arena, const char *url) {
-    if (!rap_url_is_local(url)) return url;
+    if (!rap_url_is_local(url)) return without_empty_parts(arena, url);
     char *real = realpath(url, NULL);
     if (real) {
         rap_arena_defer(arena, free, real);
@@ -124,9 +132,11 @@ static rap_status check_folder(const rap_destination *self) {
         return rap_fail(RAP_ALREADY_EXISTS, "%s is a file, but the destination must be a folder",
                         self->shown);
     rap_table_mark mark;
-    const char *table;
-    RAP_TRY(rap_table_mark_find_above(self->options->context, real_url(self->arena, self->url),
-                                      self->arena, &mark, &table));
+    const char *table, *real = real_url(self->arena, self->url);
+    RAP_TRY(rap_table_mark_find_above(self->options->context, real, self->arena, &mark, &table));
+    if (!mark && !rap_url_is_local(real) && strcmp(real, self->url) != 0)
+        RAP_TRY(rap_table_mark_find_above(self->options->context, self->url, self->arena, &mark,
+                                          &table));
     return mark ? fail_table(self, mark) : RAP_OK;
 }
 
@@ -151,8 +161,7 @@ static bool is_claimed_in(GHashTable *claims, const char *path) {
     return g_hash_table_contains(claims, stem);
 }
 
-static rap_status read_killed_claims(const rap_destination *self, const rap_object *marker,
-                                     GHashTable *claims) {
+static rap_status read_killed_claims(rap_destination *self, const rap_object *marker) {
     rap_bytes bytes;
     RAP_TRY(
         rap_store_get(self->options->context, marker->url, MAX_MARKER_SIZE, self->arena, &bytes));
@@ -161,7 +170,7 @@ static rap_status read_killed_claims(const rap_destination *self, const rap_obje
     if (strcmp(at, MARKER_VERSION) == 0 &&
         strcmp(source, rap_url_display(self->arena, self->source->source)) == 0) {
         for (at = source + strlen(source) + 1; at < end; at += strlen(at) + 1)
-            g_hash_table_add(claims, (void *)at);
+            *RAP_PUSH(self->arena, &self->killed_claims) = at;
     } else if (self->options->existing != RAP_EXISTING_OVERWRITE) {
         return rap_status_with_hint(rap_fail(RAP_ALREADY_EXISTS,
                                              "%s holds an unfinished rewrite of %s", self->shown,
@@ -174,10 +183,12 @@ static rap_status read_killed_claims(const rap_destination *self, const rap_obje
 static rap_status list_files(rap_destination *self) {
     rap_object_list files = {0};
     RAP_TRY(rap_store_list(self->options->context, self->url, NULL, self->arena, &files));
-    g_autoptr(GHashTable) killed = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < files.count; i++)
         if (strcmp(files.items[i].path, RAP_UNFINISHED_MARKER) == 0)
-            RAP_TRY(read_killed_claims(self, &files.items[i], killed));
+            RAP_TRY(read_killed_claims(self, &files.items[i]));
+    g_autoptr(GHashTable) killed = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < self->killed_claims.count; i++)
+        g_hash_table_add(killed, (void *)self->killed_claims.items[i]);
 
     for (const rap_object *file = files.items; file && file < files.items + files.count; file++) {
         for (const char *rest = file->path; rest; rest = strchr(rest, '/')) {
@@ -225,12 +236,21 @@ rap_status rap_destination_open(const rap_rewrite_options *options, const rap_li
 
 /* ---- Writing ---- */
 
-/* A local folder that this leaves empty goes too, or engines would take it for a partition. */
-static rap_status delete_file(const rap_destination *self, const char *url) {
-    RAP_TRY(rap_store_delete(NULL, url));
+/* Engines would take an empty folder for a partition. */
+static void remove_empty_folders_above(const rap_destination *self, const char *path) {
+    if (!rap_url_is_local(self->url) || !is_data(path)) return;
     RAP_ARENA(scratch);
-    while (rap_url_is_local(url) && strcmp(url = rap_url_parent(&scratch, url), self->url) != 0)
-        if (rmdir(url) != 0) break;
+    char *folder = rap_arena_text(&scratch, rap_bytes_of_text(path));
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (rmdir(rap_destination_url(self, folder, &scratch)) != 0 && errno != ENOENT) return;
+    }
+}
+
+static rap_status delete_file(const rap_destination *self, const char *path) {
+    RAP_ARENA(scratch);
+    RAP_TRY(rap_store_delete(NULL, rap_destination_url(self, path, &scratch)));
+    remove_empty_folders_above(self, path);
     return RAP_OK;
 }
 
@@ -267,7 +287,9 @@ rap_status rap_destination_claim(rap_destination *destination, rap_names claims)
         return rap_fail_errno(errno, "cannot make the folder %s", destination->shown);
     RAP_TRY(lock_folder(destination));
     for (size_t i = 0; i < destination->leftovers.count; i++)
-        RAP_TRY(delete_file(destination, destination->leftovers.items[i].url));
+        RAP_TRY(delete_file(destination, destination->leftovers.items[i].path));
+    for (size_t i = 0; i < destination->killed_claims.count; i++)
+        remove_empty_folders_above(destination, destination->killed_claims.items[i]);
     RAP_TRY(put_marker(destination, claims));
     destination->is_claimed = true;
     return RAP_OK;
@@ -305,7 +327,7 @@ static rap_status delete_stale(const rap_destination *self) {
         bool is_stale = false;
         if (!g_hash_table_contains(self->created, file->path))
             RAP_TRY(is_parquet(self, file, &is_stale));
-        if (is_stale) RAP_TRY(delete_file(self, file->url));
+        if (is_stale) RAP_TRY(delete_file(self, file->path));
     }
     return RAP_OK;
 }
@@ -313,8 +335,7 @@ static rap_status delete_stale(const rap_destination *self) {
 static rap_status delete_created(const rap_destination *self) {
     GHashTableIter files;
     g_hash_table_iter_init(&files, self->created);
-    for (void *path; g_hash_table_iter_next(&files, &path, NULL);)
-        RAP_TRY(delete_file(self, rap_destination_url(self, path, self->arena)));
+    for (void *path; g_hash_table_iter_next(&files, &path, NULL);) RAP_TRY(delete_file(self, path));
     return RAP_OK;
 }
 

@@ -122,6 +122,7 @@ rap_status rap_move_run(const rap_rewrite_options *options, const rap_listing *s
                    .row_count = survey.first_rows[source->files.count]};
     rap_listing written;
     RAP_TRY(sort_and_write(&self, shares, destination, arena, &written));
+    malloc_trim(0);
     RAP_TRY(rap_move_check(&plan, &written, &self.digest, shares.reading, &report->after));
     report->rows = self.digest.rows;
     report->content_hash = self.digest.hash;

@@ -14,7 +14,7 @@
 #define SOURCE_LETTERS 8
 
 /* A page's header, bounds and places in the page indexes, while its row group is in memory. */
-#define PAGE_MEMORY 256
+#define PAGE_MEMORY 512
 
 /* Open if it has a store writer. */
 typedef struct {
@@ -126,8 +126,11 @@ static rap_status add_group(output *self, output_file *file, ready_group *group)
 typedef struct {
     output *output;
     worker_state *worker;
+    size_t range;
+    bool is_abandoned; /* Another range has failed. */
     rap_arena arena;
     RAP_VECTOR(ready_group) waiting; /* Those of the first place. */
+    size_t added;                    /* How many of them are in a file already. */
     output_file file;                /* Of a later place. */
 
     /* The row group that is being gathered. */
@@ -142,6 +145,34 @@ static void free_range_writer(range_writer *self) {
     free_file(&self->file);
     rap_buffer_free(&self->last_group);
     rap_arena_free(&self->arena);
+}
+
+/* Returns false if another range has failed. */
+static bool wait_for_turn(output *self, size_t range) {
+    pthread_mutex_lock(&self->mutex);
+    while (self->turn != range && !self->has_failed)
+        pthread_cond_wait(&self->turn_ended, &self->mutex);
+    bool has_turn = !self->has_failed;
+    pthread_mutex_unlock(&self->mutex);
+    return has_turn;
+}
+
+static rap_status add_waiting(range_writer *self) {
+    for (; self->added < self->waiting.count; self->added++)
+        RAP_TRY(add_group(self->output, &self->output->carried, &self->waiting.items[self->added]));
+    return RAP_OK;
+}
+
+/* Tiny pages take many times the memory of their rows, so a range may have to take its turn early.
+ */
+static rap_status bound_waiting(range_writer *self) {
+    size_t size = 0;
+    for (size_t i = self->added; i < self->waiting.count; i++)
+        size += rap_arena_size(&self->waiting.items[i].arena);
+    if (size < self->output->job->worker_memory / 3) return RAP_OK;
+    if (wait_for_turn(self->output, self->range)) return add_waiting(self);
+    self->is_abandoned = true;
+    return RAP_OK;
 }
 
 static rap_status end_row_group(range_writer *self) {
@@ -159,7 +190,7 @@ static rap_status end_row_group(range_writer *self) {
     self->key_rows.count = self->weight = self->source_rows = 0;
     if (!self->waiting.count || is_same_place(self->waiting.items[0].place, group.place)) {
         *RAP_PUSH(&self->arena, &self->waiting) = group;
-        return status;
+        return status ? status : bound_waiting(self);
     }
     if (!status) status = add_group(self->output, &self->file, &group);
     rap_arena_free(&group.arena);
@@ -211,27 +242,18 @@ static rap_status add_row(range_writer *self, const rap_sort_row *row) {
     return RAP_OK;
 }
 
-static rap_status encode_range(range_writer *self, size_t range) {
+static rap_status encode_range(range_writer *self) {
     const rap_row_sorter *sorter = self->output->job->sorter;
-    self->continues_key = rap_row_sorter_splits_group(sorter, range);
+    self->continues_key = rap_row_sorter_splits_group(sorter, self->range);
     RAP_ARENA(arena);
     rap_row_merge *merge;
-    RAP_TRY(rap_row_sorter_merge(sorter, range, 1, &arena, &merge));
-    for (const rap_sort_row *row;;) {
+    RAP_TRY(rap_row_sorter_merge(sorter, self->range, 1, &arena, &merge));
+    for (const rap_sort_row *row; !self->is_abandoned;) {
         RAP_TRY(rap_row_merge_next(merge, &row));
         if (!row) return self->source_rows ? end_row_group(self) : RAP_OK;
         RAP_TRY(add_row(self, row));
     }
-}
-
-/* Returns false if another range has failed. */
-static bool wait_for_turn(output *self, size_t range) {
-    pthread_mutex_lock(&self->mutex);
-    while (self->turn != range && !self->has_failed)
-        pthread_cond_wait(&self->turn_ended, &self->mutex);
-    bool has_turn = !self->has_failed;
-    pthread_mutex_unlock(&self->mutex);
-    return has_turn;
+    return RAP_OK;
 }
 
 static void end_turn(output *self, bool has_failed) {
@@ -245,8 +267,7 @@ static void end_turn(output *self, bool has_failed) {
 /* Leaves in `self->file` one that is complete, if any. */
 static rap_status take_turn(range_writer *self) {
     output_file *carried = &self->output->carried;
-    for (size_t i = 0; i < self->waiting.count; i++)
-        RAP_TRY(add_group(self->output, carried, &self->waiting.items[i]));
+    RAP_TRY(add_waiting(self));
     if (!self->file.store) return RAP_OK;
     output_file complete = *carried;
     *carried = self->file;
@@ -257,8 +278,8 @@ static rap_status take_turn(range_writer *self) {
 static rap_status write_range(void *state, size_t range, size_t worker) {
     output *shared = state;
     RAP_CLEANUP(free_range_writer)
-    range_writer self = {.output = shared, .worker = &shared->workers[worker]};
-    rap_status status = encode_range(&self, range);
+    range_writer self = {.output = shared, .worker = &shared->workers[worker], .range = range};
+    rap_status status = encode_range(&self);
     if (!status && !wait_for_turn(shared, range)) return RAP_OK;
     if (!status) status = take_turn(&self);
     end_turn(shared, status != RAP_OK);

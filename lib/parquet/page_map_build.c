@@ -116,6 +116,7 @@ static rap_status map_by_index(map_builder *self, chunk_job *job, rap_bytes byte
     rap_range dictionary = {start, (uint64_t)index.pages->offset - start};
     size_t users =
         dictionary.size ? count_dictionary_users(&job->chunk->metadata, index.page_count) : 0;
+    RAP_RESERVE(&self->scratch, &job->pages, index.page_count + 1);
     if (users)
         RAP_TRY(add_page(self, job,
                          (rap_parquet_planned_page){.range = dictionary, .is_dictionary = true}));

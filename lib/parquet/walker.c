@@ -54,9 +54,10 @@ static size_t body_wanted(const rap_parquet_walker *walker, const rap_parquet_pa
 
 static rap_status want_more_header(rap_parquet_walker *walker, size_t held_size) {
     uint64_t left = walker->end - walker->at;
-    if (held_size >= left || held_size >= MAX_HEADER_SIZE) {
-        return rap_fail(RAP_DATA_LOSS, "a page header is corrupt or missing");
-    }
+    if (held_size >= left) return rap_fail(RAP_DATA_LOSS, "a page header is corrupt or missing");
+    if (held_size >= MAX_HEADER_SIZE)
+        return rap_fail(RAP_DATA_LOSS, "a page header is corrupt, or past the limit of %d MB",
+                        (int)(MAX_HEADER_SIZE >> 20));
     walker->wanted = RAP_MIN(RAP_MAX(held_size * 8, USUAL_HEADER_SIZE), left);
     return RAP_OK;
 }

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from support.capped import CappedRap
 from support.program import ROOT
 from support.rewritten import LAYOUTS, files_of, read, rewrite, unordered, write
 from support.stores import Minio, Proxy
@@ -180,6 +181,13 @@ def test_tables_have_bars_end_with_the_command_and_keep_names_printable(rap, pla
 def test_public_files_can_be_estimated(rap, parquet_testing):
     for file in sorted(parquet_testing.glob("*.parquet"))[::3]:
         assert inspect(rap, file, "--estimate")["rows"] == pq.ParquetFile(file).read().num_rows, file.name
+
+
+def test_long_value_that_a_dictionary_repeats_is_estimated_in_bounded_memory(tmp_path):
+    traces = pa.DictionaryArray.from_arrays(pa.repeat(0, 50_000), ["x" * 100_000])
+    write(tmp_path / "a.parquet", {"n": range(50_000), "trace": traces})
+    (report,) = CappedRap(tmp_path).rows("inspect", "a.parquet", "--estimate")
+    assert report["changes"]
 
 
 def test_empty_file_and_missing_source(rap):

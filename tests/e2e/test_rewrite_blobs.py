@@ -116,6 +116,19 @@ def test_protobuf_is_read_by_the_schema_in_the_footer(rap, orders):
     assert sizes == [None, {}, {"item": [{"value": "2"}, {}]}]
 
 
+def test_int96_is_packed_as_microseconds_or_refused(rap):
+    def write_times(name, times):
+        write(rap.folder / name, {"k": [1], "t": times}, use_deprecated_int96_timestamps=True)
+
+    write_times("last.parquet", [dt.datetime.max])
+    rewrite(rap, "last.parquet", "out", "--blob", "b=t")
+    assert rap.rows("cat", *files_of(rap.folder / "out")) == [
+        {"k": 1, "b": {"t": "9999-12-31T23:59:59.999999Z"}}
+    ]
+    write_times("fine.parquet", pa.array([1], pa.timestamp("ns")))
+    assert "--blob-format json" in rap.fails("rewrite", "fine.parquet", "other", "--blob", "b=t")
+
+
 def test_value_that_a_variant_cannot_hold_is_refused(rap):
     write(rap.folder / "in.parquet", {"k": [1], "time": pa.array([1], pa.time64("ns"))})
     message = rap.fails("rewrite", "in.parquet", "out", "--blob", "b=time")

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support import oracle, random_data
+from support.capped import IS_SANITIZED
 from support.program import RAP, tool
 from support.rewritten import (
     LAYOUTS,
@@ -189,8 +190,7 @@ def test_sort_of_far_more_than_memory_stays_within_it(rap):
     write(rap.folder / "in" / "0.parquet", table.append_column("filler", pa.repeat("x" * 200, count)))
     options = ["--key", "k", "--sort-by", "t", "--memory", "16MB", "--file-size", "300KB"]
     peak = peak_memory(rap, "rewrite", "in", "out", *options, "--layout", "interleaved")
-    is_sanitized = b"__asan_init" in RAP.read_bytes()
-    assert is_sanitized or peak - peak_memory(rap, "--version") < 24 << 20
+    assert IS_SANITIZED or peak - peak_memory(rap, "--version") < 24 << 20
     parts = [pq.read_table(file, columns=table.schema.names) for file in files_of(rap.folder / "out")]
     assert pa.concat_tables(parts).equals(table.sort_by([("k", "ascending"), ("t", "ascending")]))
     assert len(parts) > 3
@@ -198,6 +198,16 @@ def test_sort_of_far_more_than_memory_stays_within_it(rap):
     message = rap.fails("rewrite", "in", "grouped", *options, "--cogroup")
     assert "--memory" in message
     assert not files_of(rap.folder / "grouped")
+
+
+def test_tiny_pages_are_written_within_memory(rap):
+    numbers = np.arange(40_000)
+    table = pa.table({name: numbers for name in "kabcdef"})
+    write(rap.folder / "in.parquet", table)
+    options = ["--key", "k", "--layout", "page-per-key", "--codec", "none", "--memory", "16MB"]
+    peak = peak_memory(rap, "rewrite", "in.parquet", "out", *options)
+    assert IS_SANITIZED or peak - peak_memory(rap, "--version") < 64 << 20
+    assert read(rap.folder / "out").equals(table)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -102,6 +102,7 @@ def test_killed_run_leaves_whole_files_and_can_be_run_again(rap, source):
     assert (out / MARKER).exists()
     assert {len(read_file(file)) for file in files_of(out)} == {1}
     assert "unfinished" in rap.fails("index", "d", out, "--key", "k")
+    (out / "n=1999").mkdir(exist_ok=True)  # As when the kill comes between a folder and its file.
     other = write(rap.folder / "other.parquet", TABLE)
     assert "unfinished" in rap.fails("rewrite", other, out, "--key", "k", "--append")
 

@@ -122,7 +122,7 @@ def test_a_lake_and_its_catalog_live_in_the_store(lake):
     lake.check()
     lake.remove("a.parquet")
     lake.add("sub/b c+d.parquet", "new.parquet", tag="again")
-    assert b"2 files added, 2 removed" in rap("index", "t").stderr
+    assert b"1 new, 1 read again, 1 gone" in rap("index", "t").stderr
     rap("compact", "t")
     rap("verify", "t")
     assert get(rap.serve()) == lake.expected()
@@ -197,6 +197,9 @@ def test_a_large_fragment_is_uploaded_in_parts(lake, tmp_path):
 
 def test_rewrite_reads_and_writes_the_store(lake):
     lake.add("a.parquet", "b/c.parquet")
+    for alias in ["lake//", "lake/./", "lake/x/../"]:
+        same = lake.url.replace("lake/", alias, 1)
+        assert "overlaps" in lake.rap.fails("rewrite", lake.url, same, "--drop", "id", "--overwrite")
     lake.rap("rewrite", lake.url, f"{lake.url}-sorted", "--key", "id")
     lake.rap("index", "t", f"{lake.url}-sorted", "--key", "id")
     assert_same_rows(lake.rap.rows("range", "t"), pa.concat_tables(lake.files.values()))

@@ -352,7 +352,7 @@ def test_a_commit_that_only_deletes_or_renames_rereads_only_the_files_it_touches
     index(rap, "table")
     scan = next(steps)
     assert "version 2: " in (said := index(rap, "table"))
-    assert f"({files_read} file" in said
+    assert f"0 new, {files_read} read again" in said if files_read else "read again" not in said
     assert_same_rows(rap.rows("range", "t"), scan)
     assert "up to date at version 2" in index(rap, "table")
 

@@ -1,6 +1,6 @@
 """Check that Spark reads every layout of `rap rewrite` whole. CI does not run this.
 
-    pip install pyspark==4.0.1      # and Java 17
+    pip install pyspark==4.3.0      # and Java 17
     python tests/spark/check_layouts.py build/rap
 
 Spark gives a row group to the split that holds its midpoint, and drops one that no split holds with
@@ -86,6 +86,8 @@ def main() -> int:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.files.maxPartitionBytes": "512k",
+        # Its warning about interleaved chunks, after which it reads on, would bury the verdicts.
+        "spark.hadoop.parquet.hadoop.vectored.io.enabled": "false",
         "spark.sql.variant.allowReadingShredded": "true",
     }
     with (

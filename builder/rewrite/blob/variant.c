@@ -50,8 +50,9 @@ static rap_status widen(const rap_field *from, rap_arena *arena, name_list *name
     out->is_unsigned = false;
     if (from->kind == RAP_KIND_TIME) out->is_utc = false;
     if (from->kind == RAP_KIND_TIMESTAMP) out->bits = 64;
+    /* INT96 is Spark's, which holds microseconds in it and reads no Variant of nanoseconds. */
     if (from->kind == RAP_KIND_TIME ||
-        (from->kind == RAP_KIND_TIMESTAMP && from->unit == RAP_UNIT_MILLIS))
+        (from->kind == RAP_KIND_TIMESTAMP && (from->unit == RAP_UNIT_MILLIS || from->bits > 64)))
         out->unit = RAP_UNIT_MICROS;
     if (from->kind == RAP_KIND_VARIANT ||
         (from->kind == RAP_KIND_DECIMAL && from->precision > MAX_DECIMAL_DIGITS))
