@@ -14,7 +14,19 @@ static rap_names names_of(rap_texts texts) {
     return (rap_names){texts.items, texts.count};
 }
 
+/* A shell variable that is not set must not pass for a column that was dropped. */
+static rap_status check_lists(const rap_arguments *arguments) {
+    static const char *const lists[] = {"sort-by", "partition-by", "cluster-by", "shred",
+                                        "drop",    "encoding",     "round"};
+    for (size_t i = 0; i < RAP_COUNT(lists); i++)
+        if (rap_arguments_has(arguments, lists[i]) &&
+            !rap_arguments_list(arguments, lists[i]).count)
+            return rap_fail(RAP_USAGE, "--%s is empty", lists[i]);
+    return RAP_OK;
+}
+
 static rap_status read_options(const rap_arguments *arguments, rap_rewrite_options *out) {
+    RAP_TRY(check_lists(arguments));
     bool overwrite = rap_arguments_flag(arguments, "overwrite");
     bool append = rap_arguments_flag(arguments, "append");
     if (overwrite && append) return rap_fail(RAP_USAGE, "pass --overwrite or --append, not both");

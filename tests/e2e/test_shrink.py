@@ -340,6 +340,7 @@ def test_struct_that_loses_every_field_goes_too_and_files_may_lack_the_column(ra
         ("--drop prise", ["--drop", "prise", "price"]),
         ("--drop id,price", ["no column", "a.parquet"]),
         ("--drop day", ["folders' names hold"]),
+        ("--drop=", ["--drop is empty"]),
         ("--sort-by day", ["names of folders"]),
         ("--encoding nothing=delta", ["--encoding", "nothing"]),
         ("--encoding price=delta", ["does not fit", "price"]),

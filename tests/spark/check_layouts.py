@@ -88,7 +88,6 @@ def main() -> int:
         "spark.sql.files.maxPartitionBytes": "512k",
         # Its warning about interleaved chunks, after which it reads on, would bury the verdicts.
         "spark.hadoop.parquet.hadoop.vectored.io.enabled": "false",
-        "spark.sql.variant.allowReadingShredded": "true",
     }
     with (
         tempfile.TemporaryDirectory() as work,
