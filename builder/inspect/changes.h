@@ -32,9 +32,10 @@ const rap_best_encoding *rap_best_encodings(const rap_inspection *report, const 
 /* ` OPTION VALUE`, with the value quoted for a shell if it needs to be. `option` may be NULL. */
 void rap_put_shell_option(rap_buffer *out, const char *option, const char *value);
 
-/* Whether the column stands for its owner, and an option can name that. */
+/* Whether the column stands for its owner, and an option can name that with no quotes. */
 static inline bool rap_column_is_nameable(const rap_inspection *report, size_t column) {
     const rap_inspected_column *item = &report->columns.items[column];
-    return item->owner == column && item->owner_name && *item->owner_name &&
-           !strchr(item->owner_name, ',');
+    const char *name = item->owner_name;
+    return item->owner == column && name && *name && !strpbrk(name, ",\"") &&
+           !g_ascii_isspace(*name) && !g_ascii_isspace(name[strlen(name) - 1]);
 }

@@ -1,15 +1,5 @@
 #include "builder/rewrite/columns.h"
 
-#include <glib.h>
-
-rap_names rap_names_split(rap_arena *arena, const char *text) {
-    RAP_VECTOR(const char *) names = {0};
-    char *rest = rap_arena_text(arena, rap_bytes_of_text(text));
-    for (char *name; (name = strsep(&rest, ","));)
-        if (*g_strstrip(name)) *RAP_PUSH(arena, &names) = name;
-    return (rap_names){names.items, names.count};
-}
-
 rap_status rap_rewrite_find_shape(const rap_parquet_schema *schema, const char *name,
                                   rap_arena *arena, const rap_parquet_shape **out) {
     rap_path path;

@@ -4,9 +4,6 @@
 #include "builder/rewrite/options.h"
 #include "lib/rows/path.h"
 
-/* Splits at commas, and trims the spaces around each name. */
-rap_names rap_names_split(rap_arena *arena, const char *text);
-
 /* How a field of `schema->root`, named as rap_path_resolve reads it, is stored. */
 RAP_MUST_USE rap_status rap_rewrite_find_shape(const rap_parquet_schema *schema, const char *name,
                                                rap_arena *arena, const rap_parquet_shape **out);

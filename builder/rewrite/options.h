@@ -2,12 +2,21 @@
 #pragma once
 
 #include "lib/base/context.h"
+#include "lib/base/vector.h"
 #include "lib/parquet/write/file.h"
 
 typedef struct {
     const char *const *items;
     size_t count;
 } rap_names;
+
+/* Columns that go together: a layout's group, or a blob. */
+typedef struct {
+    const char *name; /* Of a blob. */
+    rap_names columns;
+} rap_column_bundle;
+
+typedef RAP_VECTOR(rap_column_bundle) rap_column_bundles;
 
 /* What to do when the destination already holds files. */
 typedef enum { RAP_EXISTING_REFUSE, RAP_EXISTING_OVERWRITE, RAP_EXISTING_APPEND } rap_existing;
@@ -34,8 +43,8 @@ typedef struct {
     /* How columns are stored. */
     rap_layout_kind layout;
     uint32_t alignment;
-    rap_names groups; /* Each is COL,COL... */
-    rap_names blobs;  /* Each is NAME=COL,COL... */
+    rap_column_bundles groups;
+    rap_column_bundles blobs;
     rap_blob_format blob_format;
     rap_names shredded;
     rap_names drops;

@@ -136,13 +136,13 @@ static rap_status number_groups(const rap_move_plan *plan, rap_arena *arena, uin
 }
 
 static rap_status bind_groups(rap_move_plan *plan, rap_arena *arena) {
-    rap_names given = plan->options->groups;
+    rap_column_bundles given = plan->options->groups;
     uint32_t *groups = RAP_NEW(arena, uint32_t, plan->flat.leaf_count);
     plan->file.groups = groups;
     for (size_t leaf = 0; given.count && leaf < plan->flat.leaf_count; leaf++)
         groups[leaf] = RAP_LAYOUT_NO_GROUP;
     for (uint32_t group = 0; group < given.count; group++) {
-        rap_names names = rap_names_split(arena, given.items[group]);
+        rap_names names = given.items[group].columns;
         for (size_t i = 0; i < names.count; i++)
             RAP_TRY(rap_status_prefix(add_to_group(plan, names.items[i], group, arena, groups),
                                       "--group"));

@@ -1,6 +1,6 @@
-#include "builder/rewrite/columns.h"
 #include "cli/command.h"
 #include "cli/inspection/print.h"
+#include "cli/options/table.h"
 
 #include <glib.h>
 #include <stdio.h>
@@ -30,7 +30,7 @@ static rap_status read_used_columns(const char *path, rap_arena *arena, rap_name
     if (g_str_has_prefix(rest, "\xef\xbb\xbf")) rest += 3;
     RAP_VECTOR(const char *) names = {0};
     for (char *line; (line = strsep(&rest, "\r\n"));) {
-        rap_names listed = rap_names_split(arena, *g_strchug(line) == '#' ? "" : line);
+        rap_texts listed = rap_texts_split(*g_strchug(line) == '#' ? "" : line, ",", arena);
         for (size_t i = 0; i < listed.count; i++) *RAP_PUSH(arena, &names) = listed.items[i];
     }
     *out = (rap_names){names.items, names.count};

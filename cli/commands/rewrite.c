@@ -1,9 +1,11 @@
 #include "builder/rewrite/rewrite.h"
 #include "cli/command.h"
+#include "cli/options/table.h"
 #include "cli/progress.h"
 #include "lib/base/document.h"
 #include "lib/base/text.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -12,6 +14,26 @@
 
 static rap_names names_of(rap_texts texts) {
     return (rap_names){texts.items, texts.count};
+}
+
+static rap_column_bundles read_groups(rap_texts given, rap_arena *arena) {
+    rap_column_bundles groups = {0};
+    for (size_t i = 0; i < given.count; i++)
+        *RAP_PUSH(arena, &groups) =
+            (rap_column_bundle){.columns = names_of(rap_texts_split(given.items[i], ",", arena))};
+    return groups;
+}
+
+static rap_status read_blobs(rap_texts given, rap_arena *arena, rap_column_bundles *out) {
+    for (size_t i = 0; i < given.count; i++) {
+        char *rest = rap_arena_text(arena, rap_bytes_of_text(given.items[i]));
+        const char *name = g_strstrip(strsep(&rest, "="));
+        rap_names columns = names_of(rap_texts_split(rest ? rest : "", ",", arena));
+        if (!*name || !columns.count || !g_utf8_validate(name, -1, NULL))
+            return rap_fail(RAP_USAGE, "--blob %s: the form is NAME=COL,COL", given.items[i]);
+        *RAP_PUSH(arena, out) = (rap_column_bundle){name, columns};
+    }
+    return RAP_OK;
 }
 
 /* A shell variable that is not set must not pass for a column that was dropped. */
@@ -25,7 +47,8 @@ static rap_status check_lists(const rap_arguments *arguments) {
     return RAP_OK;
 }
 
-static rap_status read_options(const rap_arguments *arguments, rap_rewrite_options *out) {
+static rap_status read_options(const rap_arguments *arguments, rap_arena *arena,
+                               rap_rewrite_options *out) {
     RAP_TRY(check_lists(arguments));
     bool overwrite = rap_arguments_flag(arguments, "overwrite");
     bool append = rap_arguments_flag(arguments, "append");
@@ -46,8 +69,7 @@ static rap_status read_options(const rap_arguments *arguments, rap_rewrite_optio
         .curve = (rap_curve_kind)rap_arguments_number(arguments, "curve"),
         .layout = (rap_layout_kind)rap_arguments_number(arguments, "layout"),
         .alignment = (uint32_t)rap_arguments_number(arguments, "align"),
-        .groups = names_of(rap_arguments_texts(arguments, "group")),
-        .blobs = names_of(rap_arguments_texts(arguments, "blob")),
+        .groups = read_groups(rap_arguments_texts(arguments, "group"), arena),
         .blob_format = (rap_blob_format)rap_arguments_number(arguments, "blob-format"),
         .shredded = names_of(rap_arguments_list(arguments, "shred")),
         .drops = names_of(rap_arguments_list(arguments, "drop")),
@@ -61,6 +83,7 @@ static rap_status read_options(const rap_arguments *arguments, rap_rewrite_optio
         .resizes = rap_arguments_has(arguments, "file-size") ||
                    rap_arguments_has(arguments, "row-group-size"),
     };
+    RAP_TRY(read_blobs(rap_arguments_texts(arguments, "blob"), arena, &out->blobs));
     if (rap_arguments_has(arguments, "curve") && !out->cluster_by.count)
         return rap_fail(RAP_USAGE, "--curve needs --cluster-by");
     if (rap_arguments_has(arguments, "blob-format") && !out->blobs.count)
@@ -139,7 +162,7 @@ static void show_progress(void *progress, const char *stage, uint64_t done, uint
 
 static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
     rap_rewrite_options *options = RAP_NEW(arena, rap_rewrite_options, 1);
-    RAP_TRY(rap_status_with_code(read_options(arguments, options), RAP_USAGE));
+    RAP_TRY(rap_status_with_code(read_options(arguments, arena, options), RAP_USAGE));
     options->progress = show_progress;
     options->progress_state = rap_progress_new();
     rap_rewrite_report report;

@@ -230,17 +230,3 @@ rap_status rap_parquet_decode_plain(const rap_parquet_leaf *leaf, rap_bytes plai
         return RAP_OK;
     return in_column(rap_parquet_fail_corrupt("values"), leaf);
 }
-
-rap_status rap_parquet_decode_ids(const rap_parquet_leaf *leaf, const rap_parquet_page *dictionary,
-                                  rap_bytes bytes, unsigned bit_width, size_t count,
-                                  rap_arena *arena, void *into) {
-    if (leaf->field->kind == RAP_KIND_NULL || count == 0) return RAP_OK;
-    rap_parquet_input input = rap_parquet_input_of(bytes);
-    rap_parquet_runs runs = rap_parquet_runs_of(&input, 0, input.size, bit_width);
-    uint32_t *ids = RAP_NEW_RAW(arena, uint32_t, count);
-    if (bit_width > 32 || !rap_parquet_runs_read(&runs, count, ids)) {
-        return in_column(rap_parquet_fail_corrupt("values"), leaf);
-    }
-    return in_column(rap_parquet_dictionary_gather(leaf, dictionary, ids, count, arena, into),
-                     leaf);
-}

@@ -32,11 +32,6 @@ RAP_MUST_USE rap_status rap_parquet_page_load(rap_parquet_decoder *decoder,
                                               const rap_parquet_leaf *leaf, rap_parquet_codec codec,
                                               rap_bytes stored, const rap_parquet_page **out);
 
-/* A dictionary from `count` PLAIN values, which are copied. */
-RAP_MUST_USE rap_status rap_parquet_dictionary_of_plain(const rap_parquet_leaf *leaf,
-                                                        rap_bytes plain, size_t count,
-                                                        const rap_parquet_page **out);
-
 const rap_parquet_page *rap_parquet_page_retain(const rap_parquet_page *page);
 void rap_parquet_page_release(const rap_parquet_page *page); /* Accepts NULL. */
 
@@ -73,10 +68,6 @@ RAP_MUST_USE rap_status rap_parquet_decode_leaf(rap_parquet_decoder *decoder,
 RAP_MUST_USE rap_status rap_parquet_decode_levels(rap_bytes bytes, uint8_t max_level, size_t count,
                                                   uint8_t *into);
 
-/* Both write `count` slots to `into`. Byte values last as long as the arena. */
+/* Writes `count` slots to `into`. Byte values last as long as the arena. */
 RAP_MUST_USE rap_status rap_parquet_decode_plain(const rap_parquet_leaf *leaf, rap_bytes plain,
                                                  size_t count, rap_arena *arena, void *into);
-RAP_MUST_USE rap_status rap_parquet_decode_ids(const rap_parquet_leaf *leaf,
-                                               const rap_parquet_page *dictionary, rap_bytes bytes,
-                                               unsigned bit_width, size_t count, rap_arena *arena,
-                                               void *into);

@@ -255,11 +255,6 @@ void rap_parquet_offset_index_encode(const rap_parquet_offset_index *index, rap_
     rap_thrift_write(out, &offset_index_layout, index);
 }
 
-rap_status rap_parquet_column_index_decode(rap_bytes bytes, rap_arena *arena,
-                                           rap_parquet_column_index *out) {
-    return decode(bytes, &column_index_layout, "column index", arena, out);
-}
-
 void rap_parquet_column_index_encode(const rap_parquet_column_index *index, rap_buffer *out) {
     rap_thrift_write(out, &column_index_layout, index);
 }

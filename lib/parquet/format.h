@@ -287,6 +287,4 @@ typedef struct {
     rap_thrift_raw_fields others;
 } rap_parquet_column_index;
 
-RAP_MUST_USE rap_status rap_parquet_column_index_decode(rap_bytes bytes, rap_arena *arena,
-                                                        rap_parquet_column_index *out);
 void rap_parquet_column_index_encode(const rap_parquet_column_index *index, rap_buffer *out);

@@ -116,6 +116,13 @@ def test_protobuf_is_read_by_the_schema_in_the_footer(rap, orders):
     assert sizes == [None, {}, {"item": [{"value": "2"}, {}]}]
 
 
+def test_quoted_names_with_commas_go_into_blobs_and_groups(rap):
+    write(rap.folder / "in.parquet", {"k": [1], "a,b": [2], "c,d": [3]})
+    options = ["--key", "k", "--layout", "frames", "--blob", 'x="a,b"', "--group", '"c,d",x']
+    rewrite(rap, "in.parquet", "out", *options)
+    assert rap.rows("cat", *files_of(rap.folder / "out")) == [{"k": 1, "x": {"a,b": 2}, "c,d": 3}]
+
+
 def test_int96_is_packed_as_microseconds_or_refused(rap):
     def write_times(name, times):
         write(rap.folder / name, {"k": [1], "t": times}, use_deprecated_int96_timestamps=True)

@@ -302,7 +302,7 @@ def test_drop_and_round_apply_to_rows_that_move(module_rap, plays, tmp_path):
         ("--key user --cluster-by user,ts --cogroup", 1, "together"),
         ("--key user --blob b=user,ts", 1, "key"),
         ("--blob ts=score", 1, "already"),
-        ("--blob score", 1, "NAME=COL"),
+        ("--blob score", 2, "NAME=COL"),
         ("--blob b=score --shred ts", 1, "no --blob"),
     ],
 )

@@ -5,8 +5,6 @@
 #include "builder/rewrite/columns.h"
 #include "lib/rows/json.h"
 
-#include <glib.h>
-
 typedef struct {
     const char *name;
     RAP_VECTOR(size_t) members; /* Places in the schema. */
@@ -41,13 +39,9 @@ static rap_status find_column(const rap_blobs *self, const char *name, rap_arena
     return RAP_OK;
 }
 
-static rap_status parse_blob(rap_blobs *self, const char *spec, rap_arena *arena, blob *out) {
-    const char *equals = strchr(spec, '=');
-    rap_names names = equals ? rap_names_split(arena, equals + 1) : (rap_names){0};
-    if (names.count)
-        out->name = g_strstrip(rap_arena_text(arena, rap_bytes_of(spec, (size_t)(equals - spec))));
-    if (!out->name || !*out->name || !g_utf8_validate(out->name, -1, NULL))
-        return rap_fail(RAP_INVALID_ARGUMENT, "the form is NAME=COL,COL");
+static rap_status bind_blob(rap_blobs *self, rap_column_bundle given, rap_arena *arena, blob *out) {
+    rap_names names = given.columns;
+    out->name = given.name;
     rap_field *fields = RAP_NEW(arena, rap_field, names.count);
     for (size_t i = 0; i < names.count; i++) {
         size_t place = 0;
@@ -120,8 +114,8 @@ rap_status rap_blobs_new(const rap_rewrite_options *options, const rap_field *sc
                         .count = options->blobs.count,
                         .holders = RAP_NEW(arena, const blob *, schema->child_count)};
     for (size_t i = 0; i < self->count; i++)
-        RAP_TRY(rap_status_prefix(parse_blob(self, options->blobs.items[i], arena, &self->items[i]),
-                                  "--blob %s", options->blobs.items[i]));
+        RAP_TRY(rap_status_prefix(bind_blob(self, options->blobs.items[i], arena, &self->items[i]),
+                                  "--blob %s", options->blobs.items[i].name));
     if (self->format == RAP_BLOB_VARIANT) RAP_TRY(bind_variants(self, options->shredded, arena));
     for (size_t place = 0; place < schema->child_count; place++) {
         const blob *holder = self->holders[place];

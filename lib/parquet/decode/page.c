@@ -249,14 +249,6 @@ rap_status rap_parquet_page_load_body(const rap_parquet_leaf *leaf,
     return status;
 }
 
-rap_status rap_parquet_dictionary_of_plain(const rap_parquet_leaf *leaf, rap_bytes plain,
-                                           size_t count, const rap_parquet_page **out) {
-    if (count > INT32_MAX) return rap_parquet_fail_corrupt("dictionary");
-    rap_parquet_page_header header = {.type = RAP_PARQUET_DICTIONARY_PAGE,
-                                      .dictionary.num_values = (int32_t)count};
-    return rap_parquet_page_load_body(leaf, &header, plain, RAP_PARQUET_UNCOMPRESSED, NULL, out);
-}
-
 const rap_parquet_page *rap_parquet_page_retain(const rap_parquet_page *page) {
     atomic_fetch_add_explicit(&((rap_parquet_page *)page)->references, 1, memory_order_relaxed);
     return page;

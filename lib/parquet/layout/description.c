@@ -19,16 +19,6 @@ const char *rap_layout_kind_name(rap_layout_kind kind) {
     return kind_names[kind];
 }
 
-rap_status rap_layout_kind_parse(const char *text, rap_layout_kind *out) {
-    for (size_t i = 0; i < RAP_COUNT(kind_names); i++) {
-        if (strcasecmp(text, kind_names[i]) != 0) continue;
-        *out = (rap_layout_kind)i;
-        return RAP_OK;
-    }
-    return rap_text_suggest(rap_fail(RAP_INVALID_ARGUMENT, "there is no layout %s", text), text,
-                            "layouts", kind_names, RAP_COUNT(kind_names));
-}
-
 static int compare_dictionaries(const void *left, const void *right) {
     const rap_held_dictionary *a = left, *b = right;
     return a->leaf != b->leaf ? RAP_COMPARE(a->leaf, b->leaf)

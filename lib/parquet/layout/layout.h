@@ -30,7 +30,6 @@ typedef enum {
 
 /* The spellings of --layout. */
 const char *rap_layout_kind_name(rap_layout_kind kind);
-RAP_MUST_USE rap_status rap_layout_kind_parse(const char *text, rap_layout_kind *out);
 
 /* Its checksums are inside its bytes, and cover its row numbers, so an index need not keep them. */
 typedef struct {
