@@ -122,7 +122,7 @@ def test_bytes_of_a_page(server, stub):
 
 
 def test_cursor(stub):
-    assert "cursor" in refusal(INVALID, stub.Get, get(cursor="A" * (8 * MB + 4)))
+    assert "8 MB" in refusal(INVALID, stub.Get, get(cursor="A" * (8 * MB + 4)))
 
 
 def test_files_of_an_explanation(rap):

@@ -87,7 +87,7 @@ def test_page_header(rap):
         return of_pages(rap, {"k": [1]}, header, page)
 
     assert rap.rows("cat", with_statistics(15 * MB)) == [{"k": 7}]
-    assert "page header" in rap.fails("cat", with_statistics(33 * MB))
+    assert "16 MB" in rap.fails("cat", with_statistics(33 * MB))
 
 
 @pytest.mark.parametrize(("kind", "most"), [("struct", 123), ("list", 61)])
