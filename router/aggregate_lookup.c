@@ -9,8 +9,9 @@ typedef struct {
     rap_accumulator **accumulators;
     size_t next_key; /* The one that they are adding up. */
 
-    rap_arena frontier_arena;
-    rap_position frontier;
+    rap_arena stretch_arena;
+    rap_stretch stretch; /* It can last for several pages. */
+    size_t next_span;
 
     rap_arena page_arena;
     size_t page_first_key;
@@ -19,7 +20,7 @@ typedef struct {
 
 static void close_lookup(void *lookup) {
     aggregate_lookup *self = lookup;
-    rap_arena_free(&self->frontier_arena);
+    rap_arena_free(&self->stretch_arena);
     rap_arena_free(&self->page_arena);
 }
 
@@ -53,12 +54,6 @@ static rap_status finish_key(aggregate_lookup *self) {
     return RAP_OK;
 }
 
-static rap_status finish_keys_before(aggregate_lookup *self, size_t end) {
-    end = RAP_MIN(end, self->walk->binding.query->key_count);
-    while (self->next_key < end) RAP_TRY(finish_key(self));
-    return RAP_OK;
-}
-
 static rap_status add_states(aggregate_lookup *self, rap_bytes states) {
     const rap_binding *binding = &self->walk->binding;
     rap_reader reader = rap_reader_of(states);
@@ -83,23 +78,31 @@ static rap_status add_rows(aggregate_lookup *self, const rap_column *part, const
     return RAP_OK;
 }
 
-static rap_status add_stretch(aggregate_lookup *self) {
-    RAP_ARENA(arena);
-    rap_stretch stretch;
-    RAP_TRY(rap_walk_next(self->walk, (rap_position){0}, self->frontier, RAP_WALK_BATCH_ROWS,
-                          &arena, &stretch));
-    for (const rap_span *span = stretch.spans; span < stretch.spans + stretch.span_count; span++) {
-        RAP_TRY(finish_keys_before(self, rap_position_batch_index(span->located->start.key)));
-        if (span->located->kind == RAP_LOCATED_STATES) {
-            RAP_TRY(add_states(self, span->located->states));
-        } else if (span->count) {
-            RAP_TRY(add_rows(self, &stretch.parts[span->part], span, &arena));
-        }
-    }
-    if (stretch.is_complete) return finish_keys_before(self, SIZE_MAX);
-    rap_arena_reset(&self->frontier_arena);
-    self->frontier = rap_position_copy(&self->frontier_arena, stretch.frontier);
-    return finish_keys_before(self, rap_position_batch_index(self->frontier.key));
+static rap_status next_stretch(aggregate_lookup *self) {
+    RAP_ARENA(scratch);
+    rap_position frontier = rap_position_copy(&scratch, self->stretch.frontier);
+    rap_arena_reset(&self->stretch_arena);
+    self->next_span = 0;
+    return rap_walk_next(self->walk, (rap_position){0},
+                         rap_position_copy(&self->stretch_arena, frontier), RAP_WALK_BATCH_ROWS,
+                         &self->stretch_arena, &self->stretch);
+}
+
+/* Adds a span to the current key, or finishes that key, or else fetches more. */
+static rap_status advance(aggregate_lookup *self) {
+    const rap_stretch *stretch = &self->stretch;
+    if (self->next_span == stretch->span_count)
+        return stretch->is_complete ||
+                       self->next_key < rap_position_batch_index(stretch->frontier.key)
+                   ? finish_key(self)
+                   : next_stretch(self);
+    const rap_span *span = &stretch->spans[self->next_span];
+    if (self->next_key < rap_position_batch_index(span->located->start.key))
+        return finish_key(self);
+    self->next_span++;
+    if (span->located->kind == RAP_LOCATED_STATES) return add_states(self, span->located->states);
+    return span->count ? add_rows(self, &stretch->parts[span->part], span, &self->stretch_arena)
+                       : RAP_OK;
 }
 
 static rap_status next(rap_lookup *lookup, rap_page *page) {
@@ -110,7 +113,7 @@ static rap_status next(rap_lookup *lookup, rap_page *page) {
     self->page_first_key = self->next_key;
     while (self->next_key < binding->query->key_count && self->page_rows.count < PAGE_KEYS &&
            rap_arena_size(&self->page_arena) < RAP_WALK_BYTES) {
-        RAP_TRY(add_stretch(self));
+        RAP_TRY(advance(self));
     }
 
     *page = (rap_page){.has_more = self->next_key < binding->query->key_count};
@@ -138,7 +141,7 @@ rap_lookup *rap_aggregate_lookup_new(rap_walk *walk, rap_position first, rap_are
         .walk = walk,
         .accumulators = RAP_NEW(arena, rap_accumulator *, binding->aggregate_count),
         .next_key = rap_position_batch_index(first.key),
-        .frontier.key = first.key,
+        .stretch.frontier.key = first.key,
     };
     for (size_t i = 0; i < binding->aggregate_count; i++) {
         const rap_aggregate *aggregate = &binding->aggregates[i];

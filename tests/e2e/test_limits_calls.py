@@ -82,6 +82,17 @@ def test_aggregates_of_a_request(stub):
     assert "at most 256 aggregates" in refusal(INVALID, stub.Aggregate, request)
 
 
+def test_many_aggregates_of_many_keys_are_made_a_page_at_a_time(rap, stub):
+    index(rap, "columns", pa.table({"k": [1], **{f"c{number}": [number] for number in range(256)}}))
+    request = pb.AggregateRequest(
+        dataset="columns",
+        keys=[pb.Key(integer=number) for number in range(200_000)],
+        aggregates=[f"count_by(c{number})" for number in range(256)],
+    )
+    page = stub.Aggregate(request)
+    assert 0 < page.row_count < len(request.keys) and page.next_cursor
+
+
 def test_conditions_of_a_filter(rap):
     conditions = [word for n in range(11, 268) for word in ("--where", f"v != {n}")]
     assert rap.rows("get", "d", 1, *conditions[:-2]) == ROWS[:1]

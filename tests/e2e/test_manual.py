@@ -115,5 +115,6 @@ def test_released_helm_values_remain(release, tmp_path):
     values = yaml.safe_load((release / "values.yaml").read_text())
     assert set(value_names(values)) <= set(value_names(yaml.safe_load((CHART / "values.yaml").read_text())))
     values |= {"catalog": "s3://indexes/rap", "allowSources": ["s3://lake"]}
-    values["tls"]["existingSecret"], values["tokens"]["existingSecret"] = "rap-tls", "rap-tokens"
+    values["tls"] |= {"existingSecret": "rap-tls", "tiersSecret": "rap-tiers"}
+    values["tokens"]["existingSecret"] = "rap-tokens"
     assert Helm(tmp_path).render(values)

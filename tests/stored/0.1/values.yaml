@@ -23,7 +23,7 @@ datasets: {}
 #    parts: 8                    # Pods that share a build.
 #    refresh: "*/15 * * * *"     # "" for never. These two default to those of `jobs`.
 #    compact: "17 3 * * *"
-#    maxAgeSeconds: 86400        # Alert when the newest version is older.
+#    maxAgeSeconds: 86400        # Alert when the latest change is older.
 #    # Also: dropBy, columns, exclude, binaryAsText, retain.
 
 # Folders that servers may read, beside the datasets' sources. An Iceberg REST catalog needs its
@@ -40,8 +40,8 @@ tls:
     extraDnsNames: []
   # A Secret with tls.crt and tls.key, which callers see.
   existingSecret: ""
-  # A Secret with tls.crt, tls.key and ca.crt, for mutual TLS between the tiers. It defaults to
-  # existingSecret. Whoever holds a certificate from its authority can read every dataset.
+  # A Secret with tls.crt, tls.key and ca.crt, for mutual TLS between the tiers. A cluster needs it
+  # beside existingSecret. Whoever holds a certificate from its authority can read every dataset.
   tiersSecret: ""
   # The name in the tiers' certificate. Empty is SERVICE.NAMESPACE.svc.
   tiersName: ""
