@@ -215,15 +215,3 @@ rap_status rap_listing_deleted_rows(const rap_listing *listing, const rap_contex
     if (!file->deletes_digest) return RAP_OK;
     return listing->deleted_rows(listing, context, file, arena, out);
 }
-
-rap_row_runs rap_listing_live_rows(rap_arena *arena, rap_row_runs deleted, uint64_t row_count) {
-    rap_row_run_list live = {0};
-    uint64_t next = 0;
-    for (size_t i = 0; i < deleted.count && deleted.items[i].first < row_count; i++) {
-        rap_row_run run = deleted.items[i];
-        if (run.first > next) rap_row_runs_add(arena, &live, next, run.first - next);
-        next = run.first + run.count;
-    }
-    if (next < row_count) rap_row_runs_add(arena, &live, next, row_count - next);
-    return rap_row_runs_of(&live);
-}

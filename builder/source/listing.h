@@ -85,6 +85,3 @@ RAP_MUST_USE rap_status rap_listing_deleted_rows(const rap_listing *listing,
                                                  const rap_context *context,
                                                  const rap_listed_file *file, rap_arena *arena,
                                                  rap_row_runs *out);
-
-/* The rows below `row_count` that are not in `deleted`. */
-rap_row_runs rap_listing_live_rows(rap_arena *arena, rap_row_runs deleted, uint64_t row_count);

@@ -41,11 +41,6 @@ int64_t rap_document_integer(json_object *object, const char *name, int64_t if_a
     return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : if_absent;
 }
 
-bool rap_document_is_true(json_object *object, const char *name) {
-    json_object *value = rap_document_member(object, name);
-    return json_object_is_type(value, json_type_boolean) && json_object_get_boolean(value);
-}
-
 size_t rap_document_length(json_object *array) {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }

@@ -16,7 +16,6 @@ const char *rap_document_text(json_object *object, const char *name);
 const char *rap_document_as_text(json_object *value);
 
 int64_t rap_document_integer(json_object *object, const char *name, int64_t if_absent);
-bool rap_document_is_true(json_object *object, const char *name);
 
 size_t rap_document_length(json_object *array);
 json_object *rap_document_item(json_object *array, size_t index);

@@ -125,10 +125,3 @@ void rap_file_record_put(rap_buffer *out, const rap_file_record *record) {
     rap_buffer_put_sized(out, record->file.schema);
     rap_file_details_put(out, record);
 }
-
-rap_status rap_file_record_read(rap_bytes stored, rap_arena *arena, rap_file_record *out) {
-    rap_reader reader = rap_reader_of(stored);
-    RAP_TRY(rap_file_read(rap_reader_sized(&reader), NULL, arena, &out->file));
-    out->file.schema = rap_reader_sized(&reader);
-    return rap_file_details_read(rap_reader_rest(&reader), arena, out);
-}

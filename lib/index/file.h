@@ -51,8 +51,6 @@ const char *rap_file_url(rap_arena *arena, const char *root, const rap_file *fil
 
 /* A whole record as bytes, for calls between tiers. What is read points into `stored`. */
 void rap_file_record_put(rap_buffer *out, const rap_file_record *record);
-RAP_MUST_USE rap_status rap_file_record_read(rap_bytes stored, rap_arena *arena,
-                                             rap_file_record *out);
 
 /* The same in two halves, as a file table stores them: `file` without its schema, and the rest. */
 void rap_file_put(rap_buffer *out, const rap_file *file);

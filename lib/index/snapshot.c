@@ -130,30 +130,6 @@ uint32_t rap_snapshot_find_id(const rap_snapshot *snapshot, uint64_t id) {
     return snapshot->slots[slot_of(snapshot, id)];
 }
 
-uint32_t rap_snapshot_find_path(const rap_snapshot *snapshot, const char *path) {
-    rap_snapshot_file wanted = {.file = &(rap_file){.path = path}};
-    const rap_snapshot_file *found =
-        bsearch(&wanted, snapshot->files, snapshot->file_count, sizeof wanted, compare_paths);
-    return found ? (uint32_t)(found - snapshot->files) : RAP_NO_FILE;
-}
-
-rap_status rap_snapshot_read_records(const rap_snapshot *snapshot, const rap_context *context,
-                                     const uint32_t *ranks, size_t count, rap_arena *arena,
-                                     rap_file_record *out) {
-    RAP_ARENA(scratch);
-    rap_block_read *reads = RAP_NEW(&scratch, rap_block_read, count);
-    for (size_t i = 0; i < count; i++) {
-        const rap_snapshot_file *file = &snapshot->files[ranks[i]];
-        reads[i] = (rap_block_read){&file->table->source, file->table->records[file->ordinal], {0}};
-    }
-    RAP_TRY(rap_part_read_blocks(context, reads, count, &scratch));
-    for (size_t i = 0; i < count; i++) {
-        const rap_snapshot_file *file = &snapshot->files[ranks[i]];
-        RAP_TRY(rap_file_table_decode(file->table, file->ordinal, reads[i].stored, arena, &out[i]));
-    }
-    return RAP_OK;
-}
-
 rap_status rap_snapshot_rank_fragments(const rap_snapshot *snapshot,
                                        const rap_fragment *const *fragments, size_t count,
                                        rap_arena *arena, const uint32_t *const **out) {

@@ -35,13 +35,6 @@ RAP_MUST_USE rap_status rap_snapshot_of_tables(const rap_version *version,
 
 /* A file's rank, or RAP_NO_FILE. */
 uint32_t rap_snapshot_find_id(const rap_snapshot *snapshot, uint64_t id);
-uint32_t rap_snapshot_find_path(const rap_snapshot *snapshot, const char *path);
-
-/* Reads the records of some files in one round. */
-RAP_MUST_USE rap_status rap_snapshot_read_records(const rap_snapshot *snapshot,
-                                                  const rap_context *context, const uint32_t *ranks,
-                                                  size_t count, rap_arena *arena,
-                                                  rap_file_record *out);
 
 /* For each fragment of one index, the rank of each of its files, or RAP_NO_FILE. It fails unless
  * exactly one of the fragments speaks for each of the snapshot's files. */

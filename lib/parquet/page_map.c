@@ -194,31 +194,3 @@ bool rap_parquet_page_map_has_leaf(rap_bytes map, uint32_t leaf) {
     size_t index = search(&view, 0, leaf, 0);
     return index < view.page_count && view.pages[index].leaf == leaf;
 }
-
-static rap_status copy_leaf(rap_bytes map, uint32_t leaf, rap_row_runs rows,
-                            rap_parquet_page_map_writer *writer) {
-    RAP_ARENA(scratch);
-    rap_parquet_leaf_plan plan;
-    RAP_TRY(rap_parquet_page_map_find(map, leaf, rows, &scratch, &plan));
-    for (size_t i = 0; i < plan.page_count; i++)
-        rap_parquet_page_map_put(writer, leaf, &plan.pages[i]);
-    return RAP_OK;
-}
-
-rap_status rap_parquet_page_map_trim(rap_bytes map, const uint32_t *leaves, size_t leaf_count,
-                                     rap_row_runs rows, rap_arena *arena, rap_bytes *out) {
-    map_view view;
-    if (!view_map(map, &view)) return fail_corrupt();
-    RAP_CLEANUP(rap_parquet_page_map_writer_free) rap_parquet_page_map_writer writer = {0};
-    for (size_t i = 0; leaves && i < leaf_count; i++) {
-        if (rap_parquet_page_map_has_leaf(map, leaves[i]))
-            RAP_TRY(copy_leaf(map, leaves[i], rows, &writer));
-    }
-    for (size_t at = 0; !leaves && at < view.page_count;) {
-        uint32_t leaf = view.pages[at].leaf;
-        RAP_TRY(copy_leaf(map, leaf, rows, &writer));
-        at = search(&view, at + 1, leaf, UINT64_MAX);
-    }
-    *out = rap_parquet_page_map_finish(&writer, arena);
-    return RAP_OK;
-}

@@ -50,9 +50,3 @@ RAP_MUST_USE rap_status rap_parquet_page_map_find(rap_bytes map, uint32_t leaf, 
                                                   rap_arena *arena, rap_parquet_leaf_plan *out);
 
 bool rap_parquet_page_map_has_leaf(rap_bytes map, uint32_t leaf);
-
-/* A smaller map with only what `rows` need, of those of the ascending `leaves` that `map` has, or
- * of all its leaves if that is NULL. */
-RAP_MUST_USE rap_status rap_parquet_page_map_trim(rap_bytes map, const uint32_t *leaves,
-                                                  size_t leaf_count, rap_row_runs rows,
-                                                  rap_arena *arena, rap_bytes *out);

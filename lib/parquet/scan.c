@@ -230,19 +230,3 @@ rap_status rap_parquet_scan_next(rap_parquet_scan *scan, rap_arena *arena, rap_p
     return rap_status_prefix(rap_parquet_assemble(selection, leaves, rows, arena, &out->rows), "%s",
                              scan->file->source->name);
 }
-
-rap_status rap_parquet_read_all(const rap_parquet_file *file, const rap_field *wanted,
-                                rap_arena *arena, rap_column *out) {
-    rap_parquet_selection selection = rap_parquet_select(&file->schema, wanted, arena);
-    rap_parquet_scan *scan = rap_parquet_scan_new(file, &selection, (rap_parquet_scan_options){0});
-    RAP_VECTOR(rap_column) parts = {0};
-    rap_status status = RAP_OK;
-    while (!status && !rap_parquet_scan_is_done(scan)) {
-        rap_parquet_batch batch;
-        status = rap_parquet_scan_next(scan, arena, &batch);
-        if (!status) *RAP_PUSH(arena, &parts) = batch.rows;
-    }
-    rap_parquet_scan_free(scan);
-    if (!status) *out = rap_column_concat(arena, selection.root, parts.items, parts.count);
-    return status;
-}

@@ -45,7 +45,3 @@ bool rap_parquet_scan_is_done(const rap_parquet_scan *scan);
 /* After a failure the scan can only be freed. */
 RAP_MUST_USE rap_status rap_parquet_scan_next(rap_parquet_scan *scan, rap_arena *arena,
                                               rap_parquet_batch *out);
-
-/* A whole small file as one struct column: the part that `wanted` names, or all if that is NULL. */
-RAP_MUST_USE rap_status rap_parquet_read_all(const rap_parquet_file *file, const rap_field *wanted,
-                                             rap_arena *arena, rap_column *out);

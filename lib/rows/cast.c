@@ -152,11 +152,6 @@ static rap_status fill_default(rap_arena *arena, const rap_field *field, size_t 
     return RAP_OK;
 }
 
-rap_status rap_column_default(rap_arena *arena, const rap_field *field, size_t length,
-                              rap_column *out) {
-    return fill_default(arena, field, length, NULL, out);
-}
-
 static rap_status cast_values(rap_arena *arena, const rap_column *column, rap_column *out) {
     *out = rap_column_new(arena, out->field, column->length);
     for (size_t i = 0; i < column->length; i++) {

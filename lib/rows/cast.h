@@ -14,7 +14,3 @@ RAP_MUST_USE rap_status rap_column_cast(rap_arena *arena, const rap_column *colu
 
 RAP_MUST_USE rap_status rap_value_cast(rap_arena *arena, const rap_field *from, rap_value value,
                                        const rap_field *to, rap_value *out);
-
-/* `length` rows of what a file without `field` has: its default, or null. */
-RAP_MUST_USE rap_status rap_column_default(rap_arena *arena, const rap_field *field, size_t length,
-                                           rap_column *out);

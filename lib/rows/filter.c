@@ -91,31 +91,6 @@ rap_status rap_filter_bind(rap_arena *arena, const rap_field *schema, const rap_
     return RAP_OK;
 }
 
-static void put_quoted(rap_buffer *out, rap_bytes text) {
-    rap_buffer_put_u8(out, '\'');
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] == '\'') rap_buffer_put_u8(out, '\'');
-        rap_buffer_put_u8(out, text.data[i]);
-    }
-    rap_buffer_put_u8(out, '\'');
-}
-
-const char *rap_condition_text(rap_arena *arena, const rap_condition *condition) {
-    RAP_BUFFER(text);
-    bool is_list = condition->op == RAP_OP_IN || condition->op == RAP_OP_NOT_IN;
-    rap_buffer_format(&text, "%s %s%s", condition->path.text, rap_operator_name(condition->op),
-                      is_list ? " (" : "");
-    for (size_t i = 0; i < condition->value_count; i++) {
-        rap_buffer_put_text(&text, i ? ", " : is_list ? "" : " ");
-        if (condition->path.field->kind == RAP_KIND_TEXT)
-            put_quoted(&text, condition->values[i].bytes);
-        else
-            rap_value_format(&text, condition->path.field, condition->values[i]);
-    }
-    if (is_list) rap_buffer_put_u8(&text, ')');
-    return rap_arena_text(arena, rap_buffer_bytes(&text));
-}
-
 /* Whether one of the condition's values lies from `least` to `most`. */
 static bool lists_any_between(const rap_condition *condition, rap_value least, rap_value most) {
     const rap_field *field = condition->path.field;
@@ -191,23 +166,6 @@ rap_verdict rap_condition_judge(const rap_condition *condition, const rap_bounds
     if (!bounds->has_values) return of_nulls;
     rap_verdict of_values = judge_values(condition, bounds);
     return !bounds->has_nulls || of_values == of_nulls ? of_values : RAP_PASS_SOME;
-}
-
-rap_bounds rap_bounds_of(const rap_column *column, const uint32_t *rows, size_t count) {
-    rap_bounds bounds = {.min = RAP_NULL_VALUE, .max = RAP_NULL_VALUE};
-    for (size_t i = 0; i < count; i++) {
-        rap_value value = rap_column_value(column, rows ? rows[i] : i);
-        if (value.is_null)
-            bounds.has_nulls = true;
-        else if (bounds.min.is_null)
-            bounds.min = bounds.max = value;
-        else if (rap_value_compare(column->field, value, bounds.max) > 0)
-            bounds.max = value;
-        else if (rap_value_compare(column->field, value, bounds.min) < 0)
-            bounds.min = value;
-    }
-    bounds.has_values = !bounds.min.is_null;
-    return bounds;
 }
 
 /* filter = count:varint (column:sized operator:u8 count:varint value*)* */

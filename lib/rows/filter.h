@@ -60,9 +60,6 @@ typedef struct {
 RAP_MUST_USE rap_status rap_filter_bind(rap_arena *arena, const rap_field *schema,
                                         const rap_where *where, rap_filter *out);
 
-/* The condition as --where would take it, for explanations. */
-const char *rap_condition_text(rap_arena *arena, const rap_condition *condition);
-
 /* `value` and `column` have the type of `path.field`. `keep` has a byte for each row, which is
  * cleared if the row fails. */
 bool rap_condition_passes(const rap_condition *condition, rap_value value);
@@ -86,10 +83,6 @@ typedef enum { RAP_PASS_NONE, RAP_PASS_SOME, RAP_PASS_ALL } rap_verdict;
 
 /* The bounds have the type of `path.field`. RAP_PASS_SOME means that the rows must be read. */
 rap_verdict rap_condition_judge(const rap_condition *condition, const rap_bounds *bounds);
-
-/* The exact bounds of the listed rows of a scalar column, or of its first `count` rows if `rows` is
- * NULL. They point into the column. */
-rap_bounds rap_bounds_of(const rap_column *column, const uint32_t *rows, size_t count);
 
 /* The form in which a filter crosses between tiers. `schema` is the dataset's, or a projection of
  * it that holds the filter's columns. The filter points into it, and into `bytes`. */

@@ -116,7 +116,7 @@ static rap_status read_record(void *state, const rap_file_record *record) {
     RAP_TRY(rap_parquet_schema_decode(record->parquet_schema, (rap_parquet_schema_options){0},
                                       &arena, &schema));
     RAP_TRY(rap_layout_open(rap_fuzz_isolate(record->layout, &arena), &arena, &layout));
-    rap_bytes map = rap_fuzz_isolate(record->page_map, &arena), trimmed;
+    rap_bytes map = rap_fuzz_isolate(record->page_map, &arena);
     rap_row_runs rows = {(rap_row_run[]){{0, 1}, {2, 1}}, 2};
     for (uint32_t leaf = 0; leaf < schema.leaf_count; leaf++) {
         if (!rap_parquet_page_map_has_leaf(map, leaf)) continue;
@@ -124,7 +124,7 @@ static rap_status read_record(void *state, const rap_file_record *record) {
         RAP_TRY(rap_parquet_page_map_find(map, leaf, rows, &arena, &plan));
         rap_layout_supply_dictionaries(&layout, leaf, &plan);
     }
-    return rap_parquet_page_map_trim(map, NULL, 0, rows, &arena, &trimmed);
+    return RAP_OK;
 }
 
 static rap_status read_file_table(const char *url, const rap_part *part, rap_arena *arena) {

@@ -70,7 +70,6 @@ static rap_status look_up_rows(const rap_parquet_file *file, rap_bytes bytes, ui
     RAP_TRY(rap_layout_detect(file, map, arena, &layout));
     rap_row_runs rows = rows_by(pattern, file->row_count, arena);
     if (rows.count == 0) return RAP_OK;
-    if (pattern & 2) RAP_TRY(rap_parquet_page_map_trim(map, NULL, 0, rows, arena, &map));
     rap_parquet_selection selection = rap_parquet_select(&file->schema, NULL, arena);
     rap_parquet_leaf_data *leaves = RAP_NEW(arena, rap_parquet_leaf_data, selection.leaf_count);
     for (uint32_t leaf = 0; leaf < selection.leaf_count; leaf++)
@@ -202,7 +201,7 @@ static rap_bytes seal_record(rap_bytes file, const rap_layout_record *record, ui
 
 /* A whole file in the `frames` or `interleaved` layout. */
 rap_status rap_fuzz_records(rap_reader *input, rap_arena *arena) {
-    rap_bytes bytes = rap_reader_rest(input), description;
+    rap_bytes bytes = rap_reader_rest(input);
     rap_parquet_file file;
     RAP_TRY(open_file(bytes, arena, &file));
     seal_directory(&file, bytes, arena);
@@ -211,8 +210,7 @@ rap_status rap_fuzz_records(rap_reader *input, rap_arena *arena) {
     rap_row_runs rows = rows_by(0xf5f5f5f5f5f5f5f5, file.row_count, arena);
     if (!found.directory || !rows.count) return rap_fail(RAP_NOT_FOUND, "it has no records");
     rap_layout layout;
-    RAP_TRY(rap_layout_trim(found.description, NULL, 0, rows, arena, &description));
-    RAP_TRY(rap_layout_open(rap_fuzz_isolate(description, arena), arena, &layout));
+    RAP_TRY(rap_layout_open(rap_fuzz_isolate(found.description, arena), arena, &layout));
     rap_layout_record_list records = {0};
     rap_layout_find_records(found.directory, rows, arena, &records);
 

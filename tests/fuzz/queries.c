@@ -74,7 +74,6 @@ static const rap_field schema = {"", RAP_KIND_STRUCT, .children = columns,
                                  .child_count = RAP_COUNT(columns)};
 
 static rap_status apply(const rap_filter *filter, rap_arena *arena) {
-    for (size_t i = 0; i < filter->count; i++) rap_condition_text(arena, &filter->items[i]);
     rap_column batch = rap_column_nulls(arena, &schema, 3);
     uint32_t *rows;
     size_t count;

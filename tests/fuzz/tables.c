@@ -13,10 +13,17 @@ static rap_status replay_checkpoint(rap_delta_replay *replay, rap_bytes bytes, r
     rap_parquet_file file;
     RAP_TRY(rap_parquet_file_open(&source, (rap_parquet_schema_options){0}, arena, &file));
     if (file.row_count > 1000) return rap_fail(RAP_OUT_OF_RANGE, "it is too long to be worth it");
-    rap_column rows;
-    RAP_TRY(rap_parquet_read_all(&file, rap_delta_replay_columns(arena, file.schema.root), arena,
-                                 &rows));
-    return rap_delta_replay_rows(replay, &rows);
+    rap_parquet_selection selection =
+        rap_parquet_select(&file.schema, rap_delta_replay_columns(arena, file.schema.root), arena);
+    rap_parquet_scan *scan = rap_parquet_scan_new(&file, &selection, (rap_parquet_scan_options){0});
+    rap_status status = RAP_OK;
+    while (!status && !rap_parquet_scan_is_done(scan)) {
+        rap_parquet_batch batch;
+        status = rap_parquet_scan_next(scan, arena, &batch);
+        if (!status) status = rap_delta_replay_rows(replay, &batch.rows);
+    }
+    rap_parquet_scan_free(scan);
+    return status;
 }
 
 /* A Parquet checkpoint, or the lines of commits. */

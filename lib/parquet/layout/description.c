@@ -144,35 +144,3 @@ void rap_layout_supply_dictionaries(const rap_layout *layout, uint32_t leaf,
             page->stored = held.bytes;
     }
 }
-
-static bool has_row_in(rap_row_runs rows, uint64_t first, uint64_t end) {
-    size_t low = 0;
-    for (size_t high = rows.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (rows.items[middle].first + rows.items[middle].count <= first)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < rows.count && rows.items[low].first < end;
-}
-
-rap_status rap_layout_trim(rap_bytes description, const uint32_t *leaves, size_t leaf_count,
-                           rap_row_runs rows, rap_arena *arena, rap_bytes *out) {
-    rap_layout layout;
-    RAP_TRY(rap_layout_open(description, arena, &layout));
-    *out = description;
-    if (slot_count(&layout) == 0) return RAP_OK;
-
-    rap_held_dictionary_list kept = {0};
-    for (size_t i = 0, wanted = 0; i < slot_count(&layout); i++) {
-        rap_held_dictionary held = dictionary_at(&layout, i);
-        while (leaves && wanted < leaf_count && leaves[wanted] < held.leaf) wanted++;
-        if (leaves && (wanted == leaf_count || leaves[wanted] != held.leaf)) continue;
-        if (has_row_in(rows, held.first_row, held.end_row)) *RAP_PUSH(arena, &kept) = held;
-    }
-    rap_buffer trimmed = {0};
-    rap_description_encode(&layout, kept, &trimmed);
-    *out = rap_buffer_release(&trimmed, arena);
-    return RAP_OK;
-}

@@ -56,12 +56,6 @@ RAP_MUST_USE rap_status rap_layout_open(rap_bytes description, rap_arena *arena,
 /* Or RAP_LAYOUT_NO_GROUP. */
 uint32_t rap_layout_group_of(const rap_layout *layout, uint32_t leaf);
 
-/* A smaller description, with only the dictionaries that `rows` need of the ascending `leaves`, or
- * of all leaves if that is NULL. */
-RAP_MUST_USE rap_status rap_layout_trim(rap_bytes description, const uint32_t *leaves,
-                                        size_t leaf_count, rap_row_runs rows, rap_arena *arena,
-                                        rap_bytes *out);
-
 /* Sets `stored` in each of the plan's dictionary pages that the description holds. */
 void rap_layout_supply_dictionaries(const rap_layout *layout, uint32_t leaf,
                                     rap_parquet_leaf_plan *plan);

@@ -78,6 +78,13 @@ Test(fragment, writer_refuses_keys_out_of_order) {
     rap_fragment_writer_free(writer);
 }
 
+static rap_status check_record(void *state, const rap_file_record *record) {
+    size_t *seen = state;
+    bool is_right = record->file.row_count == 1000 + ++*seen &&
+                    rap_bytes_equal(record->page_map, rap_bytes_of_text(record->file.path));
+    return is_right ? RAP_OK : rap_fail(RAP_INTERNAL, "record %zu is wrong", *seen);
+}
+
 Test(fragment, file_table_of_several_pages_gives_every_record) {
     enum { COUNT = 90000 };
     rap_part part = sample_table(1, COUNT);
@@ -88,11 +95,10 @@ Test(fragment, file_table_of_several_pages_gives_every_record) {
     rap_snapshot snapshot;
     ASSERT_OK(rap_snapshot_of_tables(&(rap_version){.file_tables = {&part, 1}}, &tables, &arena,
                                      &snapshot));
-    const uint32_t ranks[] = {rap_snapshot_find_id(&snapshot, COUNT),
-                              rap_snapshot_find_path(&snapshot, "part-000007")};
-    rap_file_record records[2];
-    ASSERT_OK(rap_snapshot_read_records(&snapshot, NULL, ranks, 2, &arena, records));
-    cr_assert(rap_bytes_equal(records[0].page_map, rap_bytes_of_text("part-090000")));
-    cr_assert_eq(records[1].file.row_count, 1007);
+    size_t seen = 0;
+    ASSERT_OK(rap_file_table_each(&table, NULL, check_record, &seen));
+    cr_assert_eq(seen, COUNT);
+    cr_assert_str_eq(snapshot.files[rap_snapshot_find_id(&snapshot, COUNT)].file->path,
+                     "part-090000");
     cr_assert_eq(rap_snapshot_find_id(&snapshot, COUNT + 1), RAP_NO_FILE);
 }

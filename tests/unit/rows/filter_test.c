@@ -98,16 +98,26 @@ Test(filter, a_slip_is_refused_and_shows_where) {
                      cases[i][1]);
 }
 
+static void widen(rap_bounds *bounds, const rap_field *field, rap_value value) {
+    bounds->has_nulls |= value.is_null;
+    if (value.is_null) return;
+    if (!bounds->has_values || rap_value_compare(field, value, bounds->min) < 0)
+        bounds->min = value;
+    if (!bounds->has_values || rap_value_compare(field, value, bounds->max) > 0)
+        bounds->max = value;
+    bounds->has_values = true;
+}
+
 static void assert_verdicts_hold(const rap_condition *condition, const rap_column *column) {
     for (unsigned subset = 1; subset < 1U << column->length; subset++) {
-        uint32_t rows[8];
+        rap_bounds bounds = {.min = RAP_NULL_VALUE, .max = RAP_NULL_VALUE};
         size_t count = 0, passing = 0;
         for (uint32_t row = 0; row < column->length; row++) {
             if (!(subset >> row & 1)) continue;
-            rows[count++] = row;
+            count++;
+            widen(&bounds, column->field, rap_column_value(column, row));
             passing += rap_condition_passes(condition, rap_column_value(column, row));
         }
-        rap_bounds bounds = rap_bounds_of(column, rows, count);
         rap_verdict verdict = rap_condition_judge(condition, &bounds);
         cr_assert(verdict != RAP_PASS_NONE || passing == 0);
         cr_assert(verdict != RAP_PASS_ALL || passing == count);
