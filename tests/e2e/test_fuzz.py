@@ -23,6 +23,7 @@ def replay(work, inputs):
     """The outcome for each file in a folder that is named after its target."""
     paths = sorted(inputs.iterdir())
     env = os.environ | {"RAP_FUZZ_TARGET": inputs.name, "RAP_FUZZ_FIXTURE": str(work / "fixture")}
+    env["LSAN_OPTIONS"] = f"suppressions={FUZZ / 'leaks.supp'}"
     done = subprocess.run(
         [RAP.with_name("rap_fuzz"), *paths], env=env, capture_output=True, timeout=PATIENCE_S, check=False
     )
@@ -41,5 +42,5 @@ def test_every_target_accepts_its_seeds(work):
 
 
 @pytest.mark.parametrize("findings", sorted((FUZZ / "findings").glob("*")), ids=lambda path: path.name)
-def test_past_findings_do_not_crash(work, findings):
-    replay(work, findings)
+def test_past_findings_are_refused(work, findings):
+    assert "ok" not in replay(work, findings)
