@@ -229,7 +229,13 @@ rap_status rap_plan_build(const rap_fetch_request *request, rap_arena *arena, ra
     return RAP_OK;
 }
 
-static rap_column gather_body(rap_plan *plan, const rap_fetch_request *request, rap_arena *arena) {
+static bool is_in_order(const rap_plan *plan) {
+    for (size_t i = 0; i < plan->row_count; i++)
+        if (plan->sources[i].row != i) return false;
+    return true;
+}
+
+static rap_column gather_body(rap_plan *plan, rap_arena *arena) {
     size_t count = plan->portions.count;
     rap_column *bodies = RAP_NEW_RAW(arena, rap_column, count);
     for (size_t i = 0; i < count; i++) {
@@ -237,7 +243,7 @@ static rap_column gather_body(rap_plan *plan, const rap_fetch_request *request, 
         rap_arena_adopt(arena, &plan->portions.items[i].values);
     }
     if (count == 0) return rap_column_new(arena, plan->body, 0);
-    if (count == 1 && request->slice_count == 1) return bodies[0];
+    if (count == 1 && is_in_order(plan)) return bodies[0];
     return rap_column_gather(arena, plan->body, bodies, count, plan->sources, plan->row_count);
 }
 
@@ -257,7 +263,7 @@ static rap_status apply_filter(rap_plan *plan, const rap_filter *filter, rap_are
 
 rap_status rap_plan_gather(rap_plan *plan, const rap_fetch_request *request, rap_arena *arena,
                            rap_fetch_reply *out) {
-    rap_column body = gather_body(plan, request, arena);
+    rap_column body = gather_body(plan, arena);
     RAP_TRY(rap_projection_add_keys(request, &body, plan->row_slices, arena, &out->rows));
     if (request->filter.count) RAP_TRY(apply_filter(plan, &request->filter, arena, &out->rows));
     out->row_slices = plan->row_slices;

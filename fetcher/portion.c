@@ -228,15 +228,18 @@ static rap_status load_pages(const rap_portion *portion, size_t place, rap_cache
 
 /* ---- Decoding ---- */
 
+/* Each share checks and walks the records again, so there are not many. */
+enum { MAX_SHARES = 16 };
+
 typedef struct {
     rap_portion *portion;
     rap_cache *cache;
     rap_parquet_leaf_data *leaves;
     rap_arena *arenas; /* One for each worker. */
+    size_t share_count;
 } leaf_work;
 
-static rap_status decode_leaf(void *state, size_t place, size_t worker) {
-    const leaf_work *work = state;
+static rap_status decode_leaf(const leaf_work *work, size_t place, size_t worker) {
     const rap_parquet_leaf_plan *plan = &work->portion->leaves[place];
     if (plan->rows.count == 0) return RAP_OK;
     RAP_ARENA(holder);
@@ -245,23 +248,9 @@ static rap_status decode_leaf(void *state, size_t place, size_t worker) {
                                    plan, &work->arenas[worker], &work->leaves[place]);
 }
 
-static rap_status decode_leaves(leaf_work *work, bool spread) {
-    rap_portion *portion = work->portion;
-    size_t count = selection_of(portion)->leaf_count;
-    if (!spread) {
-        work->arenas = &portion->values;
-        for (size_t place = 0; place < count; place++) RAP_TRY(decode_leaf(work, place, 0));
-        return RAP_OK;
-    }
-    work->arenas = RAP_NEW(&portion->held, rap_arena, rap_pool_width());
-    rap_status status = rap_pool_run(count, decode_leaf, work);
-    for (size_t i = 0; i < rap_pool_width(); i++)
-        rap_arena_adopt(&portion->values, &work->arenas[i]);
-    return status;
-}
-
-static rap_status decode_group(rap_portion *portion, uint32_t group,
-                               rap_parquet_leaf_data *leaves) {
+static rap_status decode_group(const leaf_work *work, uint32_t group, size_t first, size_t end,
+                               size_t worker) {
+    const rap_portion *portion = work->portion;
     rap_layout_request request = {
         .schema = &portion->file->projection->schema,
         .group = group,
@@ -269,10 +258,47 @@ static rap_status decode_group(rap_portion *portion, uint32_t group,
         .stored = portion->groups[group],
         .record_count = portion->record_count,
         .rows = portion->rows,
-        .leaves = selection_of(portion)->leaves,
-        .leaf_count = selection_of(portion)->leaf_count,
+        .leaves = selection_of(portion)->leaves + first,
+        .leaf_count = end - first,
     };
-    return rap_layout_decode_group(&portion->file->layout, &request, &portion->values, leaves);
+    return rap_layout_decode_group(&portion->file->layout, &request, &work->arenas[worker],
+                                   work->leaves + first);
+}
+
+static bool has_leaf_of(const rap_portion *portion, uint32_t group, size_t first, size_t end) {
+    for (size_t place = first; place < end; place++)
+        if (rap_layout_group_of(&portion->file->layout, selection_of(portion)->leaves[place]) ==
+            group)
+            return true;
+    return false;
+}
+
+/* Decodes one of `share_count` runs of leaves. */
+static rap_status decode_share(void *state, size_t share, size_t worker) {
+    const leaf_work *work = state;
+    const rap_portion *portion = work->portion;
+    size_t count = selection_of(portion)->leaf_count;
+    size_t first = share * count / work->share_count, end = (share + 1) * count / work->share_count;
+    for (size_t place = first; place < end; place++) RAP_TRY(decode_leaf(work, place, worker));
+    for (uint32_t group = 0; group < portion->file->layout.group_count; group++)
+        if (portion->groups[group] && has_leaf_of(portion, group, first, end))
+            RAP_TRY(decode_group(work, group, first, end, worker));
+    return RAP_OK;
+}
+
+static rap_status decode_leaves(leaf_work *work, bool spread) {
+    rap_portion *portion = work->portion;
+    if (!spread) {
+        work->arenas = &portion->values;
+        work->share_count = 1;
+        return decode_share(work, 0, 0);
+    }
+    work->arenas = RAP_NEW(&portion->held, rap_arena, rap_pool_width());
+    work->share_count = RAP_MIN(selection_of(portion)->leaf_count, MAX_SHARES);
+    rap_status status = rap_pool_run(work->share_count, decode_share, work);
+    for (size_t i = 0; i < rap_pool_width(); i++)
+        rap_arena_adopt(&portion->values, &work->arenas[i]);
+    return status;
 }
 
 rap_status rap_portion_decode(rap_portion *portion, rap_caches caches, bool spread) {
@@ -284,13 +310,9 @@ rap_status rap_portion_decode(rap_portion *portion, rap_caches caches, bool spre
             RAP_NEW(&portion->values, rap_parquet_leaf_data, selection_of(portion)->leaf_count),
     };
     RAP_TRY(decode_leaves(&work, spread));
-    for (uint32_t group = 0; group < file->layout.group_count; group++) {
-        if (!portion->groups[group]) continue;
-        RAP_TRY(decode_group(portion, group, work.leaves));
-        if (record_cache(portion, caches) && portion->wanted.count) {
+    for (uint32_t group = 0; group < file->layout.group_count; group++)
+        if (portion->groups[group] && record_cache(portion, caches) && portion->wanted.count)
             keep_records(portion, group, caches.memory);
-        }
-    }
     if (caches.disk && !file->is_local) keep_on_disk(portion, caches.disk);
     return rap_projection_apply(file->projection, file->record, work.leaves, portion->row_count,
                                 &portion->values, &portion->body);
