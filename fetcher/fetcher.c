@@ -7,8 +7,8 @@ RAP_COUNTER(lake_reads, "rap_lake_reads_total", "Range reads of lake files.");
 RAP_COUNTER(lake_bytes, "rap_lake_read_bytes_total", "Bytes read from lake files.");
 RAP_HISTOGRAM(fetch_time, "rap_fetch_seconds", "Time to read and decode the rows of one fetch.");
 
-/* The memory for the reads of all fetches together. */
-#define READ_BUDGET (2 * RAP_RUN_WAVE_SIZE)
+/* The memory for the reads of all fetches together: the largest wave, and room for others. */
+#define READ_BUDGET (RAP_RUN_WAVE_SIZE * 3 / 2)
 
 struct rap_fetcher {
     rap_caches caches;

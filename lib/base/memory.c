@@ -1,5 +1,7 @@
 #include "lib/base/memory.h"
 
+#include "lib/base/pool.h"
+
 #include <glib.h>
 #include <malloc.h>
 #include <stdarg.h>
@@ -52,4 +54,7 @@ char *rap_text_format(const char *format, ...) {
 void rap_memory_keep_large_blocks(void) {
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 128 << 20);
+    /* Each of glibc's arenas keeps its own peak, and it would make eight for each of the host's
+     * cores. */
+    mallopt(M_ARENA_MAX, (int)rap_pool_width() + 1);
 }
