@@ -32,6 +32,17 @@ def time_heavy_user(bench: Bench, lake: Lake, contenders: dict[str, Any]) -> dic
     return race(contenders, [user] * REPEATS, bench.rounds * 3, check=False)
 
 
+class HeldTable(flight.FlightServerBase):  # type: ignore[misc]
+    """Arrow's own server, which only has to send rows that it holds in memory."""
+
+    def __init__(self, table: pa.Table) -> None:
+        super().__init__("grpc://127.0.0.1:0")
+        self.table = table
+
+    def do_get(self, _context: object, _ticket: object) -> Any:
+        return flight.RecordBatchStream(self.table)
+
+
 def into_a_table(bench: Bench, lake: Lake, server: Any) -> None:
     client = bench.cleanup.enter_context(flight.connect(f"grpc://{server.address}"))
 
@@ -40,15 +51,19 @@ def into_a_table(bench: Bench, lake: Lake, server: Any) -> None:
         return client.do_get(flight.Ticket(ticket)).read_all()
 
     copy = lance.dataset(peers.lance_copy(lake, by_user=True))
-    columns = through_flight(lake.heavy_user).column_names
+    table = through_flight(lake.heavy_user)
+    holder = bench.cleanup.enter_context(HeldTable(table))
+    bare = bench.cleanup.enter_context(flight.connect(f"grpc://127.0.0.1:{holder.port}"))
     contenders = {
         "rap": through_flight,
-        "Lance": lambda user: copy.to_table(columns, filter=f"user_id = '{user}'"),
+        "Lance": lambda user: copy.to_table(table.column_names, filter=f"user_id = '{user}'"),
+        "held": lambda _: bare.do_get(flight.Ticket(b"")).read_all(),
     }
     times = time_heavy_user(bench, lake, contenders)
     bench.report.faster(
         "A heavy user's rows by Flight", times["rap"], "Lance sorted by user", times["Lance"], 1
     )
+    bench.report.within("The same", times["rap"], "Arrow's server sending them from memory", times["held"])
 
 
 def sorted_parquet(lake: Lake) -> Path:

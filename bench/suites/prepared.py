@@ -6,6 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
 from bench.harness import peers
 from bench.harness.bench import Bench, folder_size, getter
 from bench.harness.lake import Lake
@@ -67,6 +69,16 @@ def local(bench: Bench, lake: Lake) -> None:
     native = statistics.median(ours)
     report.faster("From C", native, "Lance sorted by user", times["Lance"], at_least=10)
     report.within("From C", native, "Redis", statistics.median(theirs), at_most=3)
+
+    # No lookup over gRPC can be faster than these.
+    check = health_pb2_grpc.HealthStub(server.channel).Check
+    bare = race(
+        {"check": lambda _: check(health_pb2.HealthCheckRequest())}, users, bench.rounds, check=False
+    )["check"]
+    report.faster("Floor: a health check from Python", bare, "Lance sorted by user", times["Lance"])
+    report.within("Floor: a health check from Python", bare, "Redis", times["Redis"])
+    absent = bench.load(server, "fast", ["absent"], "--requests", NATIVE_REQUESTS)["p50_ms"] / 1000
+    report.within("Floor: an absent key from C", absent, "Redis", statistics.median(theirs))
     server.stop()
 
 
