@@ -97,8 +97,8 @@ void rap_trace_locate(rap_trace *trace, int64_t began, const rap_locate_request 
     if (!trace) return;
     add_step(trace, "locate", began);
     trace->response->truncated |= reply->note_count >= RAP_LOCATE_MAX_NOTES;
-    for (const rap_locate_note *note = reply->notes; note < reply->notes + reply->note_count;
-         note++) {
+    for (size_t i = 0; i < reply->note_count; i++) {
+        const rap_locate_note *note = &reply->notes[i];
         /* An entry that one call put off is reached by a later one, and after that only passed. */
         entry_fate *fate = find_fate(trace, note);
         if (!fate || fate->outcome != RAP_OUTCOME_PRUNED_BY_LIMIT) continue;
