@@ -40,6 +40,14 @@ rap_status rap_tiers_open_fetcher(const rap_arguments *arguments, rap_arena *are
     return RAP_OK;
 }
 
+const rap_option rap_entry_options[] = {
+    {"data-dir", RAP_OPTION_TEXT, .value = "DIR",
+     .help = "Keep the loaded index here across restarts, in place of a temporary folder"},
+    {"index-cache", RAP_OPTION_SIZE, .fallback = "512MB", .minimum = 1 << 20,
+     .help = "Memory for the index's blocks and page maps"},
+    {0},
+};
+
 static void delete_folder(void *folder) {
     rap_status_free(rap_store_delete_folder(NULL, folder));
 }
@@ -63,6 +71,8 @@ rap_status rap_tiers_open_entry_store(const rap_arguments *arguments, rap_share 
                                       rap_arena *arena, rap_entry_store **out) {
     rap_entry_store_options options = {.catalog = rap_arguments_text(arguments, "catalog"),
                                        .data_folder = rap_arguments_text(arguments, "data-dir"),
+                                       .cache_size =
+                                           (uint64_t)rap_arguments_number(arguments, "index-cache"),
                                        .shard = shard.index,
                                        .shard_count = shard.count};
     if (!options.data_folder) RAP_TRY(make_temporary_folder(arena, &options.data_folder));

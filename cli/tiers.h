@@ -20,6 +20,9 @@ extern const rap_option rap_ingest_options[];
 RAP_MUST_USE rap_status rap_tiers_add_ingest(const rap_arguments *arguments, rap_rpc_server *server,
                                              rap_arena *arena);
 
+/* --data-dir and --index-cache. */
+extern const rap_option rap_entry_options[];
+
 /* One shard of --catalog. It is loaded into --data-dir, or else into a temporary folder. */
 RAP_MUST_USE rap_status rap_tiers_open_entry_store(const rap_arguments *arguments, rap_share shard,
                                                    rap_arena *arena, rap_entry_store **out);

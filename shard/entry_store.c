@@ -18,11 +18,13 @@ static rap_status start(rap_entry_store *store, const rap_entry_store_options *o
                         "there is no shard %u/%u: they count from 0, and there are at most %d",
                         home->shard, home->shard_count, RAP_BUCKET_COUNT);
     home->buckets = rap_shard_buckets(home->shard, home->shard_count);
+    uint64_t half_cache = (options->cache_size ? options->cache_size : 512 << 20) / 2;
+    home->max_record_bytes = half_cache;
     RAP_TRY(rap_catalog_open(&store->arena, options->catalog, &home->catalog));
     if (options->data_folder)
-        RAP_TRY(rap_status_prefix(
-            rap_copies_open(options->data_folder, home->buckets, &store->arena, &home->copies),
-            "--data-dir"));
+        RAP_TRY(rap_status_prefix(rap_copies_open(options->data_folder, home->buckets, half_cache,
+                                                  &store->arena, &home->copies),
+                                  "--data-dir"));
     if (!options->data_folder && !options->follow) return RAP_OK;
     return rap_follower_start(home, store->shelf, &store->follower);
 }

@@ -41,8 +41,9 @@ class Bench:
         figures = self.scratch / "usage"
         command = ["time", "-o", str(figures), "-f", "%U %S %M", os.fspath(RAP), *map(str, args)]
         start = time.perf_counter()
-        subprocess.run(command, env=self.rap.env, cwd=self.scratch, stdout=subprocess.DEVNULL, check=True)
+        done = subprocess.run(command, env=self.rap.env, cwd=self.scratch, capture_output=True, check=False)
         elapsed = time.perf_counter() - start
+        assert done.returncode == 0, done.stderr.decode()
         user, system, peak_kb = map(float, figures.read_text().split())
         return Usage(elapsed, user + system, int(peak_kb) * 1024)
 

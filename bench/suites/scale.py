@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from bench.harness import extreme_lakes, peers
@@ -55,7 +54,7 @@ def check_and_time(bench: Bench, work: str, name: str, lake: Path, server: Any, 
     times, answers = time_each(getter(server, name), [str(key) for key in keys])
     files = "read_parquet($files, hive_types_autocast = false)"
     query = f"FROM {files} WHERE id IN ({', '.join(map(str, keys))})"
-    scanned = duckdb.execute(query, {"files": f"{lake}/**/*.parquet"}).to_arrow_table()
+    scanned = peers.connect().sql(query, params={"files": f"{lake}/**/*.parquet"}).to_arrow_table()
     assert scanned.num_rows > 0
     agree(name, {"rap": [page for pages in answers for page in pages], "DuckDB": scanned})
     bench.report.figure(f"{work}: a lookup, no cache", statistics.median(times) * 1000, "ms")

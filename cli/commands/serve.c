@@ -24,12 +24,6 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
     return rap_server_run(server, is_ready, store);
 }
 
-static const rap_option options[] = {
-    {"data-dir", RAP_OPTION_TEXT, .value = "DIR",
-     .help = "Keep the loaded index here across restarts, in place of a temporary folder"},
-    {0},
-};
-
 const rap_command rap_command_serve = {
     .name = "serve",
     .group = RAP_GROUP_SERVERS,
@@ -37,7 +31,7 @@ const rap_command rap_command_serve = {
     .description = "It takes up new datasets and versions by itself. Health says SERVING once the "
                    "index is loaded. On SIGTERM it finishes the calls under way, and exits.\n\n"
                    "Beyond loopback it needs TLS and authentication, or else --insecure.",
-    .options = {rap_catalog_options, options, rap_cache_options, rap_ingest_options,
+    .options = {rap_catalog_options, rap_entry_options, rap_cache_options, rap_ingest_options,
                 rap_source_options, rap_server_options},
     .examples = {{"Serve this machine, at 127.0.0.1:7070", "rap serve"},
                  {"Serve the network, for callers with a token",

@@ -21,8 +21,6 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
 static const rap_option options[] = {
     {"shard", RAP_OPTION_PART, .required = true, .maximum = RAP_BUCKET_COUNT,
      .help = "Hold shard I of N, counted from 0"},
-    {"data-dir", RAP_OPTION_TEXT, .value = "DIR",
-     .help = "Keep the loaded index here across restarts, in place of a temporary folder"},
     {0},
 };
 
@@ -35,7 +33,7 @@ const rap_command rap_command_shard = {
                    "the lake.\n\n"
                    "Each replica needs a data folder of its own. One that is lost or damaged is "
                    "rebuilt from the catalog.",
-    .options = {options, rap_catalog_options, rap_server_options},
+    .options = {options, rap_entry_options, rap_catalog_options, rap_server_options},
     .examples = {{"The first of three shards",
                   "rap shard --shard 0/3 --listen 127.0.0.1:7100 --data-dir shard-0"}},
     .run = run,

@@ -21,8 +21,8 @@ static void free_copies(void *object) {
     pthread_rwlock_destroy(&copies->users);
 }
 
-rap_status rap_copies_open(const char *folder, rap_buckets buckets, rap_arena *arena,
-                           rap_copies **out) {
+rap_status rap_copies_open(const char *folder, rap_buckets buckets, size_t cache_size,
+                           rap_arena *arena, rap_copies **out) {
     rap_copies *copies = *out = RAP_NEW(arena, rap_copies, 1);
     copies->buckets = buckets;
     copies->numbers =
@@ -30,7 +30,7 @@ rap_status rap_copies_open(const char *folder, rap_buckets buckets, rap_arena *a
     pthread_mutex_init(&copies->lock, NULL);
     pthread_rwlock_init(&copies->users, NULL);
     rap_arena_defer(arena, free_copies, copies);
-    return rap_database_claim(folder, arena, &copies->database);
+    return rap_database_claim(folder, cache_size, arena, &copies->database);
 }
 
 bool rap_copies_enter(rap_copies *copies) {

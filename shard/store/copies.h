@@ -19,8 +19,8 @@
 typedef struct rap_copies rap_copies;
 
 /* Claims the folder, for as long as `arena` lasts. Nothing can be entered until it is started. */
-RAP_MUST_USE rap_status rap_copies_open(const char *folder, rap_buckets buckets, rap_arena *arena,
-                                        rap_copies **out);
+RAP_MUST_USE rap_status rap_copies_open(const char *folder, rap_buckets buckets, size_t cache_size,
+                                        rap_arena *arena, rap_copies **out);
 
 /* ---- Reading ---- */
 

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 enum {
-    BLOCK_CACHE_SIZE = 256 << 20,
     FILE_SIZE = 256 << 20,
     MANIFEST_SIZE = 16 << 20,
     BLOOM_BITS_PER_KEY = 10,
@@ -23,9 +22,9 @@ enum {
 
 /* Indexes and filters are cut up and live in the block cache, so memory does not follow the data.
  */
-static void set_table_options(rocksdb_options_t *options) {
+static void set_table_options(rocksdb_options_t *options, size_t cache_size) {
     rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
-    rocksdb_cache_t *cache = rocksdb_cache_create_lru(BLOCK_CACHE_SIZE);
+    rocksdb_cache_t *cache = rocksdb_cache_create_lru(cache_size);
     rocksdb_block_based_options_set_block_cache(table, cache);
     rocksdb_cache_destroy(cache);
     rocksdb_block_based_options_set_checksum(table, CHECKSUM_XXH3);
@@ -40,7 +39,7 @@ static void set_table_options(rocksdb_options_t *options) {
     rocksdb_block_based_options_destroy(table);
 }
 
-static rocksdb_options_t *new_options(void) {
+static rocksdb_options_t *new_options(size_t cache_size) {
     rocksdb_options_t *options = rocksdb_options_create();
     rocksdb_options_set_create_if_missing(options, 1);
     rocksdb_options_set_disable_auto_compactions(options, 1);
@@ -52,7 +51,7 @@ static rocksdb_options_t *new_options(void) {
     rocksdb_options_set_keep_log_file_num(options, 1);
     rocksdb_options_set_stats_dump_period_sec(options, 0);
     rocksdb_options_set_stats_persist_period_sec(options, 0);
-    set_table_options(options);
+    set_table_options(options, cache_size);
     return options;
 }
 
@@ -95,14 +94,16 @@ static void free_database(void *object) {
     if (database->lock >= 0) close(database->lock);
 }
 
-rap_status rap_database_claim(const char *folder, rap_arena *arena, rap_database **out) {
+rap_status rap_database_claim(const char *folder, size_t cache_size, rap_arena *arena,
+                              rap_database **out) {
     RAP_TRY(rap_url_parse(arena, folder, &folder));
     if (!rap_url_is_local(folder))
         return rap_fail(RAP_INVALID_ARGUMENT, "%s is not a local folder",
                         rap_url_display(arena, folder));
     folder = rap_url_join(arena, folder, "rap-shard");
     rap_database *database = *out = RAP_NEW(arena, rap_database, 1);
-    *database = (rap_database){folder, new_options(), rocksdb_readoptions_create(), NULL, -1};
+    *database =
+        (rap_database){folder, new_options(cache_size), rocksdb_readoptions_create(), NULL, -1};
     rap_arena_defer(arena, free_database, database);
     return take_lock(database);
 }

@@ -22,7 +22,7 @@ typedef struct {
 } rap_database;
 
 /* Makes the folder and locks it, for as long as `arena` lasts. */
-RAP_MUST_USE rap_status rap_database_claim(const char *folder, rap_arena *arena,
+RAP_MUST_USE rap_status rap_database_claim(const char *folder, size_t cache_size, rap_arena *arena,
                                            rap_database **out);
 
 /* Opens the database that is in the folder, or a new one. */

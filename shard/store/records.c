@@ -4,8 +4,6 @@
 #include "lib/base/vector.h"
 #include "shard/store/view.h"
 
-static const uint64_t MAX_RECORD_BYTES = (uint64_t)256 << 20;
-
 typedef struct rap_record_set {
     atomic_size_t holders;
     rap_view_home *home;
@@ -149,6 +147,6 @@ rap_status rap_view_load_records(const rap_view *view, const rap_context *contex
     rap_status status = load_missing(self->home->copies, context, missing);
     for (const missing_record *each = missing.items; each < missing.items + missing.count; each++)
         out[each->place] = each->set->records[each->ordinal];
-    if (self->home->record_bytes > MAX_RECORD_BYTES) start_new_sets(self->home);
+    if (self->home->record_bytes > self->home->max_record_bytes) start_new_sets(self->home);
     return rap_view_explain_failure(self->home, context, view->version, status);
 }

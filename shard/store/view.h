@@ -12,6 +12,7 @@ typedef struct {
     uint32_t shard, shard_count;
     rap_buckets buckets;
     _Atomic uint64_t record_bytes; /* Of the decoded records that tables keep. */
+    uint64_t max_record_bytes;
 } rap_view_home;
 
 /* A fragment, and for each of its files the rank that it speaks for, or RAP_NO_FILE. */

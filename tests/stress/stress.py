@@ -155,9 +155,13 @@ def start_servers(rap, authority):
     write_tokens(rap, 0)
     metrics, cache = ["--metrics-listen", "127.0.0.1:0"], ["--cache", "2MB"]
     front = [*metrics, *authority.issue("server").flags, "--tokens", "tokens", "--max-connection-age", "5s"]
-    shards = start_shards(rap, 2, 2, *metrics)
+    index_cache = ["--index-cache", "2MB"]
+    shards = start_shards(rap, 2, 2, *metrics, *index_cache)
     fetchers = [rap.start("fetcher", *metrics, *cache) for _ in range(2)]
-    servers = {"serve": rap.serve(*front, *cache), "router": start_router(rap, shards, fetchers, *front)}
+    servers = {
+        "serve": rap.serve(*front, *cache, *index_cache),
+        "router": start_router(rap, shards, fetchers, *front),
+    }
     servers |= {
         f"shard {n}.{m}": each.server for n, shard in enumerate(shards) for m, each in enumerate(shard)
     }
@@ -202,9 +206,6 @@ def main():
             make_lake(rap)
             memory = apply_load(rap, authority, start_servers(rap, authority), args.seconds)
         finally:
-            for server in rap.servers:
-                if "Sanitizer" in server.log:
-                    print(server.log, file=sys.stderr)
             rap.close()  # A server in which ThreadSanitizer found anything does not exit with 0.
     grown = [name for name, samples in memory.items() if args.flat_memory and not is_flat(name, samples)]
     return f"error: memory grew in {', '.join(grown)}" if grown else 0

@@ -10,8 +10,10 @@ TestSuite(entry_store, .timeout = TEST_SECONDS, .init = make_catalog, .fini = re
 
 static rap_entry_store *open_store(const char *data, uint32_t shard, uint32_t shard_count) {
     rap_entry_store *store;
-    rap_entry_store_options options = {catalog.url, data ? url_of(data) : NULL, false, shard,
-                                       shard_count};
+    rap_entry_store_options options = {.catalog = catalog.url,
+                                       .data_folder = data ? url_of(data) : NULL,
+                                       .shard = shard,
+                                       .shard_count = shard_count};
     ASSERT_OK(rap_entry_store_open(&options, &store));
     WAIT_UNTIL(rap_entry_store_is_ready(store));
     return store;
