@@ -19,9 +19,11 @@ def run(bench: Bench) -> None:
     others = "".join(f"other-{n} {secrets.token_hex(32)} read=*\n" for n in range(100))
     (bench.scratch / "tokens").write_text(f"{others}bench {token} read=fast\n")
 
-    closed_flags = [*authority.issue("server").flags, "--tokens", "tokens", "--metrics-listen", "127.0.0.1:0"]
+    tls_flags = authority.issue("server").flags
+    closed_flags = [*tls_flags, "--tokens", "tokens", "--metrics-listen", "127.0.0.1:0"]
     contenders: dict[str, tuple[Any, list[object]]] = {
         "open": (bench.rap.serve(), []),
+        "tls": (bench.rap.serve(*tls_flags), ["--tls-ca", authority.cert]),
         "closed": (bench.rap.serve(*closed_flags), ["--tls-ca", authority.cert, "--token-file", "token"]),
     }
 
@@ -34,8 +36,9 @@ def run(bench: Bench) -> None:
                 times[name].append(figures["p50_ms"] / 1000)
                 rows.add(figures["rows"])
         assert len(rows) == 1, rows
-        closed, plain = statistics.median(times["closed"]), statistics.median(times["open"])
+        plain, tls, closed = (statistics.median(times[name]) for name in ("open", "tls", "closed"))
         bench.report.within(f"{work}, with TLS, tokens and metrics", closed, "none", plain, at_most)
+        bench.report.within(f"{work}, with TLS alone", tls, "none", plain, None)
 
     users = lake.users(500)
     medians(users, 1.15, "Prepared lookup")
