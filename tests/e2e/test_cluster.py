@@ -288,27 +288,33 @@ def test_router_refuses_bad_addresses_and_too_many_shards(rap):
 
 
 def test_each_file_has_one_fetcher_whichever_router_asks(module_rap, cluster):
-    fetchers = [Member(module_rap, "fetcher", *METRICS) for _ in range(2)]
-    routers = [
-        start_router(module_rap, cluster.shards, order, *METRICS) for order in (fetchers, fetchers[::-1])
-    ]
-    folder = module_rap.folder / "many"
-    RandomLake(random.Random(0), folder, file_count=40, file_rows=[3])
+    fetchers = [Member(module_rap, "fetcher", "--cache", 0, *METRICS) for _ in range(2)]
+    first, second = (start_router(module_rap, cluster.shards, order) for order in (fetchers, fetchers[::-1]))
+    folder, file_count = module_rap.folder / "many", 40
+    RandomLake(random.Random(0), folder, file_count=file_count, file_rows=[1])
     module_rap("index", "many", folder / "lake", "--key", "id")
-    request = Query("many", by="id", columns=["price"]).request()[1]
 
-    def reads(router):
-        return stub(router).Range(request).stats.reads
+    def read_counts():
+        return {fetcher.address: fetcher.server.metric("rap_lake_reads_total") for fetcher in fetchers}
 
-    # A busy machine can make a fetcher late, and its files then go to the other too. The first
-    # router is asked until it finds them all in their own fetchers' caches.
-    assert reads(routers[0]) > 0
-    wait_until(lambda: reads(routers[0]) == 0)
-    for router in routers:
+    def readers(router, key):
         settle(router)
-    assert reads(routers[1]) == 0 or routers[1].metric("rap_tier_hedges_total")
-    assert all(fetcher.server.metric("rap_lake_reads_total") > 0 for fetcher in fetchers)
-    for server in (*routers, *(fetcher.server for fetcher in fetchers)):
+        before = read_counts()
+        request = pb.GetRequest(dataset="many", key=pb.Key(integer=key), columns=["price"])
+        assert stub(router).Get(request).row_count == 1
+        return [address for address, count in read_counts().items() if count > before[address]]
+
+    def home_of(key):
+        """A late fetcher's file rightly goes to the other, so the routers are asked until they agree."""
+
+        def agreed():
+            asked = readers(first, key)
+            return len(asked) == 1 and asked == readers(second, key) and asked[0]
+
+        return wait_until(agreed, f"both routers to ask one fetcher for file {key}")
+
+    assert {home_of(key) for key in range(file_count)} == {fetcher.address for fetcher in fetchers}
+    for server in (first, second, *(fetcher.server for fetcher in fetchers)):
         server.stop()
     module_rap("drop", "many")
 
