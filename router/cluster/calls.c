@@ -231,7 +231,7 @@ static rap_status take_answer(call_round *self, const attempt *winner, rap_rpc_r
 
 /* Whether an error is about the request or the data, so that the caller should see it as it is. */
 static bool is_about_the_lookup(rap_code code) {
-    return code == RAP_INVALID_ARGUMENT || code == RAP_OUT_OF_RANGE || code == RAP_NOT_FOUND ||
+    return code == RAP_INVALID_ARGUMENT || code == RAP_OUT_OF_RANGE ||
            code == RAP_DEADLINE_EXCEEDED;
 }
 
@@ -246,6 +246,17 @@ static rap_status name_source(const attempt *made, rap_status status) {
                                 code == RAP_UNIMPLEMENTED
                                     ? "check the router's --shard and --fetcher addresses"
                                     : "give the router a token with the right `cluster`");
+}
+
+/* A replica that reads another catalog lacks datasets that exist, so RAP_NOT_FOUND waits for a
+ * second opinion. Any other refusal outranks it, except from a replica known to be misconfigured. */
+static void note_absence(errand *self, rap_status status) {
+    self->failure = self->refusals ? rap_status_first(self->failure, status)
+                                   : rap_status_first(status, self->failure);
+    for (size_t place = 0; place < self->replicas.count; place++) {
+        if (self->replicas.items[place]->condition != RAP_REPLICA_MISCONFIGURED) continue;
+        self->tries[place] = TRIES_PER_REPLICA;
+    }
 }
 
 static rap_status take_failure(call_round *self, const rap_context *context, attempt made,
@@ -265,8 +276,12 @@ static rap_status take_failure(call_round *self, const rap_context *context, att
     } else {
         rap_replica_note_answer(replica_of(&made));
         its_errand->tries[made.place] = TRIES_PER_REPLICA;
+        if (rap_status_code(status) == RAP_NOT_FOUND) {
+            note_absence(its_errand, status);
+        } else {
+            its_errand->failure = rap_status_first(name_source(&made, status), its_errand->failure);
+        }
         its_errand->refusals++;
-        its_errand->failure = rap_status_first(name_source(&made, status), its_errand->failure);
     }
     return keep_going(self, its_errand);
 }

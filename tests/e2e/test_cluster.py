@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import grpc
@@ -269,13 +270,31 @@ def test_wrong_order_or_count_of_shards_is_an_error(module_rap, cluster, version
 
 
 def test_replica_with_another_catalog_is_passed_over(module_rap, cluster, versions, tmp_path):
-    stray = Member(module_rap, "shard", "--shard", "0/3", "--catalog", tmp_path)
-    router = start_router(module_rap, [[stray, cluster.shards[0][0]], *cluster.shards[1:]], cluster.fetchers)
+    stray = Member(module_rap, "shard", "--shard", "0/3", "--catalog", tmp_path, *METRICS)
+    good = cluster.shards[0][0]
+    router = start_router(module_rap, [[stray, good], *cluster.shards[1:]], cluster.fetchers)
     wait_until(lambda: replicas_of(router)[stray.address].state == pb.REPLICA_STATE_BEHIND)
-    for _ in range(4):
-        versions.check(stub(router))
+
+    # While the good replica is late, the stray one is asked, and says that there is no such dataset.
+    with ThreadPoolExecutor() as threads, frozen(good):
+        lookup = threads.submit(versions.check, stub(router))
+        wait_until(lambda: stray.server.metric("rap_rpc_calls_total", code="NOT_FOUND"))
+    assert lookup.result() == versions.latest
     for server in (router, stray.server):
         server.stop()
+
+
+def test_unknown_dataset_is_not_found_beside_a_dead_or_misplaced_replica(module_rap, cluster):
+    dead = Member(module_rap, "shard", "--shard", "0/3")
+    dead.server.kill()
+    misplaced = cluster.shards[1][0]
+    shards = [[cluster.shards[0][0], dead, misplaced], [cluster.shards[1][1]], cluster.shards[2]]
+    router = start_router(module_rap, shards, cluster.fetchers)
+    wait_until(lambda: replicas_of(router)[misplaced.address].state == pb.REPLICA_STATE_MISCONFIGURED)
+    code, details = failure_of(stub(router).Range, pb.RangeRequest(dataset="lakes"))
+    assert code == "NOT_FOUND"
+    assert details.startswith("there is no dataset lakes")
+    router.stop()
 
 
 def test_router_refuses_bad_addresses_and_too_many_shards(rap):
