@@ -63,21 +63,37 @@ static rap_status ask_for_version(rap_cluster *cluster, const rap_context *conte
     return RAP_OK;
 }
 
+/* Shards and replicas load a version at different moments, so the one that answers may be behind
+ * what this router has already served. */
+static rap_status ask_for_latest(rap_cluster *cluster, const rap_context *context,
+                                 const char *dataset, rap_arena *arena, const rap_version **out) {
+    RAP_TRY(ask_for_version(cluster, context, dataset, 0, arena, out));
+    uint64_t served = rap_versions_note_latest(cluster->versions, *out);
+    if (served == (*out)->number) return RAP_OK;
+    rap_status status = ask_for_version(cluster, context, dataset, served, arena, out);
+    if (rap_status_code(status) != RAP_NOT_FOUND) return status;
+
+    /* The catalog was restored, so the first answer stands. */
+    rap_versions_forget(cluster->versions, dataset, served);
+    rap_status_free(status);
+    return RAP_OK;
+}
+
 static rap_status find_version(void *self, const rap_context *context, const char *dataset,
                                uint64_t number, rap_arena *arena, const rap_version **out) {
     rap_cluster *cluster = self;
     uint64_t chosen = rap_versions_find(cluster->versions, dataset, arena, out);
     if (*out && (!number || number == chosen)) return RAP_OK;
-    rap_status status =
-        ask_for_version(cluster, context, dataset, number ? number : chosen, arena, out);
+    if (number) return ask_for_version(cluster, context, dataset, number, arena, out);
+    if (!chosen) return ask_for_latest(cluster, context, dataset, arena, out);
+    rap_status status = ask_for_version(cluster, context, dataset, chosen, arena, out);
     rap_code code = rap_status_code(status);
-    if (number || !chosen || (code != RAP_FAILED_PRECONDITION && code != RAP_NOT_FOUND))
-        return status;
+    if (code != RAP_FAILED_PRECONDITION && code != RAP_NOT_FOUND) return status;
 
     /* Since the shards last reported, the chosen version has expired or left the catalog. */
     if (code == RAP_NOT_FOUND) rap_versions_forget(cluster->versions, dataset, chosen);
     rap_status_free(status);
-    return ask_for_version(cluster, context, dataset, 0, arena, out);
+    return ask_for_latest(cluster, context, dataset, arena, out);
 }
 
 /* ---- Locate ---- */

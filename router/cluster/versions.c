@@ -19,6 +19,7 @@ typedef struct {
 struct rap_versions {
     pthread_mutex_t lock;
     GHashTable *choices; /* By dataset. */
+    GHashTable *floors;  /* For a dataset that has no choice yet, the latest version served. */
     uint64_t turn;
 };
 
@@ -30,6 +31,7 @@ static void free_choice(void *object) {
 static void clear_table(void *object) {
     rap_versions *table = object;
     g_hash_table_destroy(table->choices);
+    g_hash_table_destroy(table->floors);
     pthread_mutex_destroy(&table->lock);
 }
 
@@ -37,6 +39,7 @@ rap_versions *rap_versions_new(rap_arena *arena) {
     rap_versions *table = RAP_NEW(arena, rap_versions, 1);
     pthread_mutex_init(&table->lock, NULL);
     table->choices = g_hash_table_new_full(g_str_hash, g_str_equal, free, free_choice);
+    table->floors = g_hash_table_new_full(g_str_hash, g_str_equal, free, free_choice);
     rap_arena_defer(arena, clear_table, table);
     return table;
 }
@@ -61,10 +64,52 @@ void rap_versions_keep(rap_versions *table, const rap_version *version) {
     pthread_mutex_unlock(&table->lock);
 }
 
+/* A choice for an earlier dataset of the same name does not count. */
+static choice *find_choice(GHashTable *choices, const char *dataset, rap_uuid uuid) {
+    choice *found = g_hash_table_lookup(choices, dataset);
+    return found && rap_uuid_equal(found->uuid, uuid) ? found : NULL;
+}
+
+static choice *add_choice(GHashTable *choices, const char *dataset, rap_uuid uuid) {
+    choice *added = rap_allocate_zeroed(1, sizeof *added);
+    added->uuid = uuid;
+    g_hash_table_replace(choices, rap_text_copy(dataset), added);
+    return added;
+}
+
+static void move_to(choice *chosen, const char *dataset, uint64_t number) {
+    if (number <= chosen->number) return;
+    chosen->number = number;
+    rap_version_release(chosen->version);
+    chosen->version = NULL;
+    RAP_LOG(RAP_LOG_INFO, NULL, "serving a version", RAP_LOG_TEXT("dataset", dataset),
+            RAP_LOG_NUMBER("version", number));
+}
+
+uint64_t rap_versions_note_latest(rap_versions *table, const rap_version *version) {
+    pthread_mutex_lock(&table->lock);
+    choice *served = find_choice(table->choices, version->name, version->uuid);
+    if (served) {
+        move_to(served, version->name, version->number);
+    } else {
+        served = find_choice(table->floors, version->name, version->uuid);
+        if (!served) served = add_choice(table->floors, version->name, version->uuid);
+        served->number = RAP_MAX(served->number, version->number);
+    }
+    uint64_t number = served->number;
+    pthread_mutex_unlock(&table->lock);
+    return number;
+}
+
+static void forget(GHashTable *choices, const char *dataset, uint64_t number) {
+    const choice *found = g_hash_table_lookup(choices, dataset);
+    if (found && found->number == number) g_hash_table_remove(choices, dataset);
+}
+
 void rap_versions_forget(rap_versions *table, const char *dataset, uint64_t number) {
     pthread_mutex_lock(&table->lock);
-    const choice *chosen = g_hash_table_lookup(table->choices, dataset);
-    if (chosen && chosen->number == number) g_hash_table_remove(table->choices, dataset);
+    forget(table->choices, dataset, number);
+    forget(table->floors, dataset, number);
     pthread_mutex_unlock(&table->lock);
 }
 
@@ -125,13 +170,7 @@ static void advance(choice *chosen, const char *dataset, census found) {
         chosen->waiting_since = 0;
     }
     /* An expired version would fail for every shard, not just for the one that holds it back. */
-    number = RAP_MAX(number, found.oldest_retained);
-    if (number == chosen->number) return;
-    chosen->number = number;
-    rap_version_release(chosen->version);
-    chosen->version = NULL;
-    RAP_LOG(RAP_LOG_INFO, NULL, "serving a version", RAP_LOG_TEXT("dataset", dataset),
-            RAP_LOG_NUMBER("version", number));
+    move_to(chosen, dataset, RAP_MAX(number, found.oldest_retained));
 }
 
 /* The catalog may have been restored, and the number committed again. */
@@ -148,11 +187,13 @@ static void choose_one(rap_versions *table, const rap_replicas *shards, size_t s
     for (size_t i = 0; i < shard_count; i++) count_shard(shards[i], subject, &found);
     if (found.in_every_shard == 0 || found.in_every_shard == UINT64_MAX) return;
 
-    if (!chosen || memcmp(&chosen->uuid, subject->uuid.data, sizeof(rap_uuid)) != 0 ||
-        is_replaced(chosen, subject)) {
-        chosen = rap_allocate_zeroed(1, sizeof *chosen);
-        memcpy(&chosen->uuid, subject->uuid.data, sizeof(rap_uuid));
-        g_hash_table_replace(table->choices, rap_text_copy(dataset), chosen);
+    rap_uuid uuid;
+    memcpy(&uuid, subject->uuid.data, sizeof uuid);
+    if (!chosen || !rap_uuid_equal(chosen->uuid, uuid) || is_replaced(chosen, subject)) {
+        chosen = add_choice(table->choices, dataset, uuid);
+        const choice *served = find_choice(table->floors, dataset, uuid);
+        if (served) move_to(chosen, dataset, served->number);
+        g_hash_table_remove(table->floors, dataset);
     }
     chosen->turn = table->turn;
     advance(chosen, dataset, found);

@@ -22,5 +22,9 @@ uint64_t rap_versions_find(rap_versions *table, const char *dataset, rap_arena *
 /* Keeps a version for later calls, if it is the chosen one. */
 void rap_versions_keep(rap_versions *table, const rap_version *version);
 
-/* Chooses afresh, if the chosen version is one that a shard did not find in the catalog. */
+/* Notes a version that a shard gave as its latest, so that no earlier one is chosen afterwards.
+ * Gives the number to answer from, which is higher if the router has served a later version. */
+uint64_t rap_versions_note_latest(rap_versions *table, const rap_version *version);
+
+/* Chooses afresh, if the chosen or noted version is one that a shard did not find in the catalog. */
 void rap_versions_forget(rap_versions *table, const char *dataset, uint64_t number);

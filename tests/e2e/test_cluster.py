@@ -466,3 +466,26 @@ def test_servers_follow_a_catalog_that_is_restored_beneath_them(rap, commits_sin
         return parse_rows(done.stdout) == rows_by(lake.files, "k", KEYS)
 
     wait_until(lambda: agrees(single) and agrees(cluster.router), "the restored rows")
+
+
+def test_router_does_not_go_back_from_a_version_that_it_gave_before_all_shards_had_one(rap):
+    """Shard 1 lags because it reads a copy of the catalog, which gets only the first version."""
+    lake = SmallLake(rap, files=1)
+    lake.index()
+    first_version = shutil.copytree(rap.catalog / "lake", rap.folder / "first")
+    lake.put("new.parquet")
+    lake.index()
+    copy = rap.folder / "copy"
+    copy.mkdir()
+    ahead = Member(rap, "shard", "--shard", "0/2")
+    lagging = Member(rap, "shard", "--shard", "1/2", "--catalog", copy)
+    router = start_router(rap, [[ahead], [lagging]], [Member(rap, "fetcher")])
+
+    def described():
+        with contextlib.suppress(grpc.RpcError):
+            return stub(router).DescribeDataset(pb.DescribeDatasetRequest(dataset="lake")).version
+
+    assert wait_until(described) == 2
+    first_version.rename(copy / "lake")
+    served = wait_until(lambda: router.logged("serving a version"))
+    assert [entry["version"] for entry in served] == [2]
