@@ -249,7 +249,7 @@ static rap_status name_source(const attempt *made, rap_status status) {
 }
 
 /* A replica that reads another catalog lacks datasets that exist, so RAP_NOT_FOUND waits for a
- * second opinion. Any other refusal outranks it, except from a replica known to be misconfigured. */
+ * second opinion. Any other refusal outranks it, so misconfigured replicas are not asked. */
 static void note_absence(errand *self, rap_status status) {
     self->failure = self->refusals ? rap_status_first(self->failure, status)
                                    : rap_status_first(status, self->failure);

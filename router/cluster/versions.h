@@ -26,5 +26,5 @@ void rap_versions_keep(rap_versions *table, const rap_version *version);
  * Gives the number to answer from, which is higher if the router has served a later version. */
 uint64_t rap_versions_note_latest(rap_versions *table, const rap_version *version);
 
-/* Chooses afresh, if the chosen or noted version is one that a shard did not find in the catalog. */
+/* Chooses afresh, if a shard did not find the chosen or noted version in the catalog. */
 void rap_versions_forget(rap_versions *table, const char *dataset, uint64_t number);
