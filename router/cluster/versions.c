@@ -54,20 +54,19 @@ uint64_t rap_versions_find(rap_versions *table, const char *dataset, rap_arena *
     return number;
 }
 
-void rap_versions_keep(rap_versions *table, const rap_version *version) {
-    pthread_mutex_lock(&table->lock);
-    choice *chosen = g_hash_table_lookup(table->choices, version->name);
-    if (chosen && !chosen->version && chosen->number == version->number &&
-        rap_uuid_equal(chosen->uuid, version->uuid)) {
-        chosen->version = rap_version_retain(version);
-    }
-    pthread_mutex_unlock(&table->lock);
-}
-
 /* A choice for an earlier dataset of the same name does not count. */
 static choice *find_choice(GHashTable *choices, const char *dataset, rap_uuid uuid) {
     choice *found = g_hash_table_lookup(choices, dataset);
     return found && rap_uuid_equal(found->uuid, uuid) ? found : NULL;
+}
+
+void rap_versions_keep(rap_versions *table, const rap_version *version) {
+    pthread_mutex_lock(&table->lock);
+    choice *chosen = find_choice(table->choices, version->name, version->uuid);
+    if (chosen && !chosen->version && chosen->number == version->number) {
+        chosen->version = rap_version_retain(version);
+    }
+    pthread_mutex_unlock(&table->lock);
 }
 
 static choice *add_choice(GHashTable *choices, const char *dataset, rap_uuid uuid) {
