@@ -274,11 +274,17 @@ def test_replica_with_another_catalog_is_passed_over(module_rap, cluster, versio
     good = cluster.shards[0][0]
     router = start_router(module_rap, [[stray, good], *cluster.shards[1:]], cluster.fetchers)
     wait_until(lambda: replicas_of(router)[stray.address].state == pb.REPLICA_STATE_BEHIND)
+    for _ in range(4):
+        versions.check(stub(router))
 
     # While the good replica is late, the stray one is asked, and says that there is no such dataset.
+    def denials():
+        return stray.server.metric("rap_rpc_calls_total", code="NOT_FOUND")
+
+    before = denials()
     with ThreadPoolExecutor() as threads, frozen(good):
         lookup = threads.submit(versions.check, stub(router))
-        wait_until(lambda: stray.server.metric("rap_rpc_calls_total", code="NOT_FOUND"))
+        wait_until(lambda: denials() > before)
     assert lookup.result() == versions.latest
     for server in (router, stray.server):
         server.stop()
