@@ -3,6 +3,7 @@
 #include "lib/base/log.h"
 
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -74,6 +75,9 @@ int main(int argc, char **argv) {
     }
     /* A file size limit then gives a write error that names the file, and the clean-up runs. */
     signal(SIGXFSZ, SIG_IGN);
+    /* gRPC's threads outlive main, and would crash on the locks that OpenSSL frees at exit. The
+     * flag counts only in the first call to OpenSSL. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     rap_status status = run(argc, argv);
     status = rap_status_first(status, flush_output());
     if (!status) return EXIT_SUCCESS;

@@ -7,7 +7,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from support import people
+from support import people, preload
 from support.certificates import Authority
 from support.people import code_of
 from support.program import wait_until
@@ -178,3 +178,10 @@ def test_unknown_dataset_names_no_other_to_a_confined_caller(rap, tokens):
     get = ["get", "salarie", "x", "--server", rap.serve("--tokens", tokens).address]
     assert "salaries" not in rap.fails(*get, env={"RAP_TOKEN": TOKEN})
     assert "salaries" in rap.fails(*get, env={"RAP_TOKEN": NEW_TOKEN})
+
+
+def test_openssl_outlasts_the_exit_handlers(rap, authority):
+    """gRPC's threads run until the process is gone, and may be in a handshake."""
+    server = rap.serve(*authority.issue("server").flags, env=preload.environment("late_tls"))
+    server.stop()
+    assert "OpenSSL is usable" in server.log

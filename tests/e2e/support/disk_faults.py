@@ -1,28 +1,16 @@
 """Runs rap with disk_faults.c preloaded."""
 
 import contextlib
-import functools
 import os
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
+from support import preload
 from support.program import PATIENCE_S, RAP
 
 
-@functools.cache
-def _library():
-    folder = tempfile.TemporaryDirectory()
-    source = Path(__file__).with_suffix(".c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", f"{folder.name}/faults.so", source], check=True)
-    return folder
-
-
 def environment(fault, change):
-    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    library = f"{_library().name}/faults.so"
-    return {"LD_PRELOAD": library, "DISK_FAULT": f"{fault}:{change}", "ASAN_OPTIONS": sanitizer}
+    return preload.environment("disk_faults") | {"DISK_FAULT": f"{fault}:{change}"}
 
 
 def start(rap, fault, change, *args):
