@@ -2,6 +2,7 @@
 
 #include "builder/index/plan.h"
 #include "lib/base/random.h"
+#include "lib/index/hidden_writer.h"
 
 enum { MAX_STARTS = 16 };
 

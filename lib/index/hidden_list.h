@@ -14,25 +14,8 @@
 #include "lib/base/row_set.h"
 #include "lib/index/catalog.h"
 #include "lib/index/file.h"
+#include "lib/index/hidden_hash.h"
 #include "lib/store/store.h"
-
-#define RAP_HIDDEN_SECRET_SIZE 32
-
-/* The top 32 bits of `high` are a fast hash, which rules out nearly every other key. The rest is
- * from SHA-256. */
-typedef struct {
-    uint64_t high, low;
-} rap_hidden_hash;
-
-/* Ascending, with no repeats. */
-typedef struct {
-    const rap_hidden_hash *items;
-    size_t count;
-} rap_hidden_hashes;
-
-rap_hidden_hash rap_hidden_hash_of(const uint8_t secret[RAP_HIDDEN_SECRET_SIZE], rap_bytes key);
-int rap_hidden_hash_compare(const void *a, const void *b);
-bool rap_hidden_hashes_hold(rap_hidden_hashes hashes, rap_hidden_hash hash);
 
 /* A file that the list covers. */
 typedef struct {
@@ -125,43 +108,12 @@ RAP_MUST_USE rap_status rap_hidden_list_load_rows(const rap_hidden_list *list,
                                                   const rap_hidden_file *const *files,
                                                   size_t count);
 
-/* Appends to a file's `owners` that `rows` belong to a key. */
-void rap_hidden_owners_put(rap_buffer *owners, rap_hidden_hash hash, rap_row_runs rows);
-
 /* What the entries of a file may leave out: its hidden rows, less those of the keys that are
  * `leaving` the list. The omission holds both before and after they have left. */
 RAP_MUST_USE rap_status rap_hidden_list_omission(const rap_hidden_list *list,
                                                  const rap_context *context, const rap_file *file,
                                                  rap_hidden_hashes leaving, rap_arena *arena,
                                                  rap_row_runs *rows, rap_omission *out);
-
-/* ---- Writing ---- */
-
-typedef struct {
-    uint64_t content_id;
-    const rap_hidden_file *kept; /* Its state in the base, or NULL if it is newly covered. */
-    rap_bytes added;             /* More owners. */
-} rap_hidden_file_draft;
-
-typedef struct {
-    const rap_hidden_list *base; /* Or NULL. */
-    const uint8_t *secret;
-    const rap_field *key;
-    rap_hidden_hashes hashes;
-    rap_hidden_hashes leaving;    /* The owners to take out of the kept files. */
-    rap_hidden_file_draft *files; /* In any order. Writing sorts them. */
-    size_t file_count;
-} rap_hidden_list_draft;
-
-/* Puts the list after its base. Unless that makes it the latest, `*is_latest` is false: work the
- * change out again, since it may or may not have been made. */
-RAP_MUST_USE rap_status rap_hidden_list_write(const rap_catalog *catalog,
-                                              const rap_context *context, const char *name,
-                                              const rap_hidden_list_draft *draft, bool *is_latest);
-
-/* Deletes the lists that no reader can still be using. */
-RAP_MUST_USE rap_status rap_hidden_list_sweep(const rap_catalog *catalog,
-                                              const rap_context *context, const char *name);
 
 /* Reads all of it, and checks its checksums and its form. */
 RAP_MUST_USE rap_status rap_hidden_list_verify(const rap_hidden_list *list,

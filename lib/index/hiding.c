@@ -4,6 +4,8 @@
 #include "lib/base/random.h"
 #include "lib/index/commit.h"
 #include "lib/index/folder_columns.h"
+#include "lib/index/hidden_format.h"
+#include "lib/index/hidden_writer.h"
 #include "lib/index/key.h"
 #include "lib/index/locate.h"
 #include "lib/rows/collation.h"

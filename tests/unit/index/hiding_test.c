@@ -1,3 +1,4 @@
+#include "lib/index/hidden_writer.h"
 #include "lib/index/hiding.h"
 #include "lib/rows/wire.h"
 #include "tests/unit/index/sample.h"
