@@ -213,48 +213,6 @@ size_t rap_folder_column_locate(const rap_folder_column *column, rap_bytes text,
     return low;
 }
 
-static bool is_digits(rap_bytes text) {
-    for (size_t i = 0; i < text.size; i++)
-        if (!g_ascii_isdigit(text.data[i])) return false;
-    return text.size > 0;
-}
-
-/* How the folders' writer would spell a number that has no folder yet, or `typed` if they do not
- * show it. They do if `sample` is padded with zeros, or has no more digits than the number. */
-static rap_bytes spell_number_like(rap_bytes sample, rap_bytes typed, rap_arena *arena) {
-    enum { MAX_DIGITS = 40 };
-    rap_spelling number = rap_spelling_read(typed);
-    if (!is_digits(sample) || number.class != RAP_SPELLS_NUMBER || number.sign < 0 ||
-        number.exponent < 0 || number.exponent > MAX_DIGITS)
-        return typed;
-    RAP_BUFFER(digits);
-    size_t width = sample.data[0] == '0' ? sample.size : 1;
-    while (digits.size + (size_t)number.exponent < width) rap_buffer_put_u8(&digits, '0');
-    size_t end = digits.size + (size_t)number.exponent;
-    for (size_t i = 0; i < number.digits.size; i++)
-        if (number.digits.data[i] != '.') rap_buffer_put_u8(&digits, number.digits.data[i]);
-    while (digits.size < end) rap_buffer_put_u8(&digits, '0');
-    if (digits.size > end || digits.size < sample.size) return typed;
-    return rap_arena_copy(arena, rap_buffer_bytes(&digits));
-}
-
-rap_bytes rap_folder_column_spell(const rap_folder_column *column, rap_bytes typed,
-                                  rap_bytes parsed, rap_arena *arena) {
-    int excess;
-    size_t place = rap_folder_column_locate(column, parsed, &excess);
-    if (!excess) return column->values[place];
-    if (column->collation == RAP_COLLATION_NUMBERS) {
-        place = rap_folder_column_locate(column, rap_bytes_of_text("0"), &excess);
-        return spell_number_like(column->values[place], parsed, arena);
-    }
-    rap_bytes sample = column->values[place];
-    bool is_usual = sample.size == parsed.size;
-    for (size_t i = 0; is_usual && i < sample.size; i++)
-        is_usual = sample.data[i] == parsed.data[i] ||
-                   (g_ascii_isdigit(sample.data[i]) && g_ascii_isdigit(parsed.data[i]));
-    return is_usual ? parsed : typed;
-}
-
 void rap_folder_column_put(rap_buffer *out, const rap_folder_column *column, size_t place,
                            bool as_range_form) {
     if (as_range_form && column->is_reordered)

@@ -45,11 +45,6 @@ const rap_folder_column *rap_folder_column_of_key(const rap_version *version, co
  * that of a neighbour, with `*excess` as rap_value_parse sets it. */
 size_t rap_folder_column_locate(const rap_folder_column *column, rap_bytes text, int *excess);
 
-/* The text of a value's folder, or as far as the others show, of the one that it would get.
- * `parsed` is `typed` as rap_collation_parse gives it. */
-rap_bytes rap_folder_column_spell(const rap_folder_column *column, rap_bytes typed,
-                                  rap_bytes parsed, rap_arena *arena);
-
 /* Appends one of the column's values to an encoded key, or to the range form of one. */
 void rap_folder_column_put(rap_buffer *out, const rap_folder_column *column, size_t place,
                            bool as_range_form);

@@ -3,7 +3,8 @@
  *     list   = a part of kind 'H', u64 size of its root, u64 checksum of its root
  *     root   = secret, u64 epoch, last hide, sized key field,
  *              key count, block bits, location of each block of hashes,
- *              file count, (u64 content id, u64 epoch, row count, [2 locations: rows, owners])*
+ *              file count, (u64 content id, u64 epoch, row count, [2 locations: rows, owners])*,
+ *              [form count, form*]
  *     hashes = (u64 high, u64 low)*         ascending; the top `block bits` choose the block
  *     rows   = run count, (gap, length)*
  *     owners = (u64 high, u64 low, rows)*

@@ -70,6 +70,13 @@ static void read_files(open_list *self, rap_reader *reader) {
     self->list.file_count = count;
 }
 
+static void read_forms(open_list *self, rap_reader *reader) {
+    size_t count = rap_reader_left(reader) ? rap_reader_count(reader) : 0;
+    rap_hidden_form *forms = RAP_NEW(&self->arena, rap_hidden_form, count);
+    for (size_t i = 0; i < count; i++) forms[i] = (rap_hidden_form)rap_reader_varint(reader);
+    self->list.forms = (rap_hidden_forms){forms, count};
+}
+
 static rap_status parse_root(open_list *self, rap_bytes root) {
     rap_hidden_list *list = &self->list;
     rap_reader reader = rap_reader_of(root);
@@ -92,6 +99,7 @@ static rap_status parse_root(open_list *self, rap_bytes root) {
     self->locations = RAP_NEW(&self->arena, rap_block_location, count);
     for (size_t i = 0; i < count; i++) self->locations[i] = rap_block_location_read(&reader);
     read_files(self, &reader);
+    read_forms(self, &reader);
     return reader.failed ? rap_hidden_fail_malformed(list) : RAP_OK;
 }
 
@@ -249,6 +257,7 @@ rap_status rap_hidden_list_load_keys(const rap_hidden_list *list, const rap_cont
                                      const rap_bytes *keys, size_t key_count) {
     open_list *self = open_list_of(list);
     if (self->has_all_blocks) return RAP_OK;
+    if (list->forms.count) keys = NULL;
     RAP_ARENA(scratch);
     size_t total = (size_t)1 << self->block_bits, count = 0, loaded = 0;
     bool *is_wanted = RAP_NEW(&scratch, bool, total);
@@ -270,8 +279,8 @@ rap_status rap_hidden_list_load_keys(const rap_hidden_list *list, const rap_cont
     return RAP_OK;
 }
 
-rap_status rap_hidden_list_holds(const rap_hidden_list *list, const rap_context *context,
-                                 rap_bytes key, bool *out) {
+static rap_status holds_form(const rap_hidden_list *list, const rap_context *context, rap_bytes key,
+                             bool *out) {
     open_list *self = open_list_of(list);
     uint32_t tag = rap_hidden_tag_of(list->secret, key);
     size_t index = rap_hidden_block_of(tag, self->block_bits);
@@ -285,6 +294,17 @@ rap_status rap_hidden_list_holds(const rap_hidden_list *list, const rap_context 
     *out = at < block->count && block->tags[at] == tag &&
            rap_hidden_hashes_hold((rap_hidden_hashes){block->hashes + at, block->count - at},
                                   rap_hidden_hash_of(list->secret, key));
+    return RAP_OK;
+}
+
+rap_status rap_hidden_list_holds(const rap_hidden_list *list, const rap_context *context,
+                                 rap_bytes key, bool *out) {
+    RAP_TRY(holds_form(list, context, key, out));
+    for (size_t i = 0; !*out && i < list->forms.count; i++) {
+        RAP_BUFFER(buffer);
+        RAP_TRY(holds_form(list, context,
+                           rap_hidden_form_of(list->key, list->forms.items[i], key, &buffer), out));
+    }
     return RAP_OK;
 }
 

@@ -32,6 +32,7 @@ typedef struct {
     uint64_t epoch;     /* Changes when any key is unhidden. */
     uint8_t secret[RAP_HIDDEN_SECRET_SIZE];
     const rap_field *key; /* A struct of the key's columns, each named by its path. */
+    rap_hidden_forms forms;
     uint64_t key_count;
     const rap_hidden_file *files; /* By ascending `content_id`. */
     size_t file_count;

@@ -136,6 +136,9 @@ static rap_status put_list(const rap_context *context, const char *url,
     rap_buffer_put_sized(&self.root, rap_buffer_bytes(&bytes));
     RAP_TRY(write_hashes(&self));
     RAP_TRY(write_files(&self));
+    if (draft->forms.count) rap_buffer_put_varint(&self.root, draft->forms.count);
+    for (size_t i = 0; i < draft->forms.count; i++)
+        rap_buffer_put_varint(&self.root, draft->forms.items[i]);
 
     rap_part part;
     RAP_TRY(rap_part_write_root(&self.part, rap_buffer_bytes(&self.root), &part));

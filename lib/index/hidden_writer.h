@@ -13,6 +13,7 @@ typedef struct {
     const rap_hidden_list *base; /* Or NULL. */
     const uint8_t *secret;
     const rap_field *key;
+    rap_hidden_forms forms;
     rap_hidden_hashes hashes;
     rap_hidden_hashes leaving;    /* The owners to take out of the kept files. */
     rap_hidden_file_draft *files; /* In any order. Writing sorts them. */

@@ -33,7 +33,7 @@ const rap_file *rap_hiding_find_incomplete(const rap_hidden_list *list,
 /* ---- Keys ---- */
 
 /* Unlike a lookup's key, this one must also match the rows of later files, which may widen an
- * integer column or bring a new folder. */
+ * integer column. */
 static rap_status encode_part(const rap_version *version, const rap_path *path, rap_literal literal,
                               rap_arena *scratch, rap_buffer *out) {
     rap_field field = *path->field;
@@ -49,8 +49,8 @@ static rap_status encode_part(const rap_version *version, const rap_path *path, 
         return rap_fail(RAP_INVALID_ARGUMENT, "the column %s, of type %s, cannot hold that value",
                         path->text, rap_field_type_name(scratch, path->field));
     const rap_folder_column *folders = rap_folder_column_of_key(version, path);
-    if (folders)
-        value.bytes = rap_folder_column_spell(folders, literal.bytes, value.bytes, scratch);
+    size_t place = folders ? rap_folder_column_locate(folders, value.bytes, &excess) : 0;
+    if (folders && !excess) value.bytes = folders->values[place];
     rap_key_put(out, &field, value);
     return RAP_OK;
 }
@@ -74,13 +74,57 @@ typedef struct {
 
 typedef RAP_VECTOR(hashed_key) hashed_keys;
 
+typedef RAP_VECTOR(rap_hidden_hash) hash_list;
+
+static rap_hidden_hash hash_form(const rap_hidden_list_draft *list, rap_hidden_form form,
+                                 rap_bytes key) {
+    RAP_BUFFER(buffer);
+    return rap_hidden_hash_of(list->secret, rap_hidden_form_of(list->key, form, key, &buffer));
+}
+
+/* Appends the list's hashes that hide an encoded key. */
+static void find_hashes(const rap_hidden_list_draft *list, rap_bytes key, rap_arena *arena,
+                        hash_list *out) {
+    for (size_t i = 0; i <= list->forms.count; i++) {
+        rap_hidden_hash hash = hash_form(list, i ? list->forms.items[i - 1] : 0, key);
+        if (rap_hidden_hashes_hold(list->hashes, hash)) *RAP_PUSH(arena, out) = hash;
+    }
+}
+
+/* The next list, with no changes yet. One with no keys binds nothing, so the next starts afresh. */
+static rap_status start_draft(const rap_hiding_state *state, const rap_context *context,
+                              rap_arena *arena, rap_hidden_list_draft *out) {
+    const rap_hidden_list *list = out->base = state->list;
+    uint8_t *secret = RAP_NEW(arena, uint8_t, RAP_HIDDEN_SECRET_SIZE);
+    rap_random_fill(secret, RAP_HIDDEN_SECRET_SIZE);
+    out->secret = rap_hidden_list_count(list) ? list->secret : secret;
+    if (rap_hidden_list_count(list)) out->forms = list->forms;
+    RAP_TRY(rap_hidden_list_key_of(state->snapshot.version, arena, &out->key));
+    return rap_hidden_list_hashes(list, context, arena, &out->hashes);
+}
+
+/* Gives the form that keys are now hidden in, and adds it to the list's. */
+static rap_hidden_form take_form(const rap_version *version, const rap_path *paths,
+                                 rap_arena *arena, rap_hidden_forms *forms) {
+    rap_hidden_form form = 0;
+    for (size_t i = version->dataset.key.count; i--;)
+        form = form << 1 | (rap_folder_column_of_key(version, &paths[i]) != NULL);
+    bool is_known = !form;
+    rap_hidden_form *all = RAP_NEW(arena, rap_hidden_form, forms->count + 1);
+    for (size_t i = 0; i < forms->count; i++) is_known |= (all[i] = forms->items[i]) == form;
+    all[forms->count] = form;
+    *forms = (rap_hidden_forms){all, forms->count + !is_known};
+    return form;
+}
+
 /* Gives the request's keys in the order of their hashes, each once. */
-static rap_status hash_keys(const rap_snapshot *snapshot, const uint8_t *secret,
+static rap_status hash_keys(const rap_snapshot *snapshot, rap_hidden_list_draft *list,
                             const rap_hiding_request *request, rap_arena *arena, hashed_keys *out) {
     const rap_version *version;
     const rap_path *paths;
     RAP_TRY(rap_folder_columns_find(snapshot, arena, &version));
     RAP_TRY(rap_locate_paths(version, version->dataset.key, arena, &paths));
+    rap_hidden_form form = take_form(version, paths, arena, &list->forms);
     hashed_key *keys = RAP_NEW_RAW(arena, hashed_key, request->key_count);
     RAP_ARENA(scratch);
     RAP_BUFFER(encoded);
@@ -89,7 +133,7 @@ static rap_status hash_keys(const rap_snapshot *snapshot, const uint8_t *secret,
         RAP_TRY(rap_status_prefix(encode_key(version, paths, request->keys[i], &scratch, &encoded),
                                   "dataset %s: key %zu", version->name, i + 1));
         keys[i].key = rap_arena_copy(arena, rap_buffer_bytes(&encoded));
-        keys[i].hash = rap_hidden_hash_of(secret, keys[i].key);
+        keys[i].hash = hash_form(list, form, keys[i].key);
     }
     rap_sort(keys, request->key_count, sizeof *keys, rap_hidden_hash_compare);
     *out = (hashed_keys){keys, 0, request->key_count};
@@ -102,18 +146,18 @@ static rap_status hash_keys(const rap_snapshot *snapshot, const uint8_t *secret,
 rap_status rap_hiding_find(const rap_hiding_state *state, const rap_context *context,
                            const rap_hiding_request *request, rap_arena *arena,
                            rap_hidden_hashes *out) {
-    static const uint8_t no_secret[RAP_HIDDEN_SECRET_SIZE];
     RAP_ARENA(scratch);
+    rap_hidden_list_draft list = {0};
     hashed_keys keys;
-    rap_hidden_hashes hidden;
-    RAP_TRY(hash_keys(&state->snapshot, state->list ? state->list->secret : no_secret, request,
-                      &scratch, &keys));
-    RAP_TRY(rap_hidden_list_hashes(state->list, context, &scratch, &hidden));
-    rap_hidden_hash *found = RAP_NEW_RAW(arena, rap_hidden_hash, keys.count);
-    *out = (rap_hidden_hashes){found, 0};
-    for (size_t i = 0; i < keys.count; i++)
-        if (rap_hidden_hashes_hold(hidden, keys.items[i].hash))
-            found[out->count++] = keys.items[i].hash;
+    RAP_TRY(start_draft(state, context, &scratch, &list));
+    RAP_TRY(hash_keys(&state->snapshot, &list, request, &scratch, &keys));
+    hash_list found = {0};
+    for (size_t i = 0; i < keys.count; i++) find_hashes(&list, keys.items[i].key, arena, &found);
+    rap_sort(found.items, found.count, sizeof *found.items, rap_hidden_hash_compare);
+    *out = (rap_hidden_hashes){found.items, 0};
+    for (size_t i = 0; i < found.count; i++)
+        if (!i || rap_hidden_hash_compare(&found.items[i], &found.items[out->count - 1]) != 0)
+            found.items[out->count++] = found.items[i];
     return RAP_OK;
 }
 
@@ -124,7 +168,7 @@ typedef struct {
     rap_hidden_list_draft draft;
     rap_buffer *added; /* The new owners in each file, by rank. */
     rap_buffer last_key;
-    rap_hidden_hash last_hash;
+    hash_list last_hashes;
     rap_key_set with_rows; /* The keys that have been given rows. */
     rap_arena arena;
 } list_change;
@@ -137,15 +181,9 @@ static void free_change(list_change *self) {
     rap_arena_free(&self->arena);
 }
 
-/* A list with no keys binds nothing, so the next one starts afresh. */
 static rap_status start_change(list_change *self, const rap_context *context) {
-    const rap_hidden_list *list = self->draft.base = self->state->list;
-    uint8_t *secret = RAP_NEW(&self->arena, uint8_t, RAP_HIDDEN_SECRET_SIZE);
-    rap_random_fill(secret, RAP_HIDDEN_SECRET_SIZE);
-    self->draft.secret = rap_hidden_list_count(list) ? list->secret : secret;
     self->added = RAP_NEW(&self->arena, rap_buffer, self->state->snapshot.file_count);
-    RAP_TRY(rap_hidden_list_key_of(self->state->snapshot.version, &self->arena, &self->draft.key));
-    return rap_hidden_list_hashes(list, context, &self->arena, &self->draft.hashes);
+    return start_draft(self->state, context, &self->arena, &self->draft);
 }
 
 static rap_status add_owner(void *state, rap_bytes key, uint32_t rank, rap_row_runs rows) {
@@ -153,10 +191,12 @@ static rap_status add_owner(void *state, rap_bytes key, uint32_t rank, rap_row_r
     if (!rap_bytes_equal(key, rap_buffer_bytes(&self->last_key))) {
         self->last_key.size = 0;
         rap_buffer_put_bytes(&self->last_key, key);
-        self->last_hash = rap_hidden_hash_of(self->draft.secret, key);
+        self->last_hashes.count = 0;
+        find_hashes(&self->draft, key, &self->arena, &self->last_hashes);
         rap_key_set_add(&self->with_rows, key);
     }
-    rap_hidden_owners_put(&self->added[rank], self->last_hash, rows);
+    for (size_t i = 0; i < self->last_hashes.count; i++)
+        rap_hidden_owners_put(&self->added[rank], self->last_hashes.items[i], rows);
     return RAP_OK;
 }
 
@@ -189,16 +229,29 @@ static rap_status leave_format_1(const rap_catalog *catalog, const rap_context *
                               &(const rap_version *){NULL});
 }
 
+/* Leaves out the keys that the list has, in any form. */
+static void drop_hidden(const rap_hidden_list_draft *list, hashed_keys *keys) {
+    RAP_ARENA(scratch);
+    size_t count = 0;
+    for (size_t i = 0; i < keys->count; i++) {
+        hash_list found = {0};
+        find_hashes(list, keys->items[i].key, &scratch, &found);
+        if (!found.count) keys->items[count++] = keys->items[i];
+    }
+    keys->count = count;
+}
+
 static rap_status try_add(const rap_catalog *catalog, const rap_context *context,
                           const rap_hiding_state *state, const rap_hiding_request *request,
                           rap_hiding_outcome *out, bool *is_done) {
     RAP_CLEANUP(free_change) list_change self = {.state = state};
     hashed_keys keys;
     RAP_TRY(start_change(&self, context));
-    RAP_TRY(hash_keys(&state->snapshot, self.draft.secret, request, &self.arena, &keys));
+    RAP_TRY(hash_keys(&state->snapshot, &self.draft, request, &self.arena, &keys));
     if (state->snapshot.version->format == 1)
         return leave_format_1(catalog, context, state->snapshot.version);
 
+    if (self.draft.forms.count) drop_hidden(&self.draft, &keys);
     rap_hidden_hashes old = self.draft.hashes;
     rap_hidden_hash *all = RAP_NEW_RAW(&self.arena, rap_hidden_hash, old.count + keys.count);
     rap_bytes *fresh = RAP_NEW_RAW(&self.arena, rap_bytes, keys.count);

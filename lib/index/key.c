@@ -316,6 +316,36 @@ rap_status rap_key_read(rap_reader *reader, const rap_field *field, rap_arena *a
     return rap_fail(RAP_DATA_LOSS, "a stored key is not a value of column %s", field->name);
 }
 
+static void skip_past(rap_reader *reader, uint8_t end) {
+    while (rap_reader_u8(reader) != end && !reader->failed) {
+    }
+}
+
+static void skip_decimal(rap_reader *reader) {
+    uint8_t sign = rap_reader_u8(reader), mask = sign == DECIMAL_NEGATIVE ? 0xff : 0;
+    if (sign == DECIMAL_ZERO) return;
+    read_integer(reader, mask);
+    skip_past(reader, mask);
+}
+
+rap_bytes rap_key_take(rap_reader *reader, const rap_field *field) {
+    const uint8_t *start = reader->at;
+    switch (field->kind) {
+    case RAP_KIND_BOOL:
+    case RAP_KIND_INT:
+    case RAP_KIND_DATE: read_integer(reader, 0); break;
+    case RAP_KIND_TIME:
+    case RAP_KIND_TIMESTAMP: read_instant(reader, RAP_UNIT_NANOS); break;
+    case RAP_KIND_FLOAT: read_real(reader); break;
+    case RAP_KIND_DECIMAL: skip_decimal(reader); break;
+    case RAP_KIND_UUID: rap_reader_take(reader, UUID_SIZE); break;
+    case RAP_KIND_TEXT:
+    case RAP_KIND_BINARY: skip_past(reader, 0); break;
+    default: rap_reader_fail(reader);
+    }
+    return rap_bytes_of(start, reader->failed ? 0 : (size_t)(reader->at - start));
+}
+
 uint32_t rap_key_bucket(rap_bytes key) {
     return XXH3_64bits(key.data, key.size) % RAP_BUCKET_COUNT;
 }

@@ -35,6 +35,9 @@ void rap_key_skip_prefix(rap_buffer *prefix);
 RAP_MUST_USE rap_status rap_key_read(rap_reader *reader, const rap_field *field, rap_arena *arena,
                                      rap_value *out);
 
+/* Takes the bytes of one value of the field's family, whatever its width, unit or scale. */
+rap_bytes rap_key_take(rap_reader *reader, const rap_field *field);
+
 uint32_t rap_key_bucket(rap_bytes key);
 
 /* The buckets from `first` up to `end`. */

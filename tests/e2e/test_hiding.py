@@ -4,6 +4,7 @@ import asyncio
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import deltalake
 import duckdb
@@ -449,6 +450,11 @@ def test_keys_are_matched_by_value(rap):
         (["1", "120"], "07.0", "7"),
         (["1", "120"], "00", "0"),
         (["10", "11"], "07", "07"),
+        (["10", "11"], "7", "007"),
+        (["001", "120"], "7", "7"),
+        (["1"], "2.5", "2.50"),
+        (["2025-06-01"], "2025-06-02", "2025-6-2"),
+        (["2025.06.01"], "2025-06-02", "2025.06.02"),
         (["2025-06-01"], "2025/6/2", "2025-06-02"),
         (["2025.06.01"], "2025.06.02", "2025.06.02"),
     ],
@@ -463,6 +469,41 @@ def test_key_is_hidden_before_its_folder_arrives(rap, folders, typed, later):
     assert rap.rows("get", "t", typed) == rap.rows("get", "t", "--by", "id", 1) == []
     rap("unhide", "t", typed)
     assert ids_of(rap.rows("get", "t", typed)) == [1]
+
+
+def test_folder_key_stays_hidden_when_its_folders_are_spelled_anew(rap):
+    """The parts before the folder's widen too, and the last folder makes the column mixed."""
+    first = {
+        "price": [Decimal("-1.5")],
+        "at": pa.array([1], "timestamp[ms]"),
+        "n": pa.array([1], "int8"),
+        "id": [0],
+    }
+    write(rap.folder / "lake/k=7/0.parquet", first)
+    rap("index", "t", "lake", *(f"--key={part}" for part in ("price", "at", "n", "k")), "--by", "id")
+    key = '["-1.5","1970-01-01T00:00:00.001",1,"%s"]'
+    rap("hide", "t", key % 7)
+    rap("compact", "t")
+    shutil.rmtree(rap.folder / "lake/k=7")
+    for id_, folder in enumerate(["007", "70", "other"], 1):
+        wider = {"price": [Decimal("-1.500")], "at": pa.array([1000], "timestamp[us]"), "n": [1], "id": [id_]}
+        write(rap.folder / f"lake/k={folder}/0.parquet", wider)
+    rap("rewrite", "lake", "clean", "--without-hidden", "t")
+    rap("index", "t")
+    assert ids_of(rap.rows("range", "t", "--by", "id")) == ids_in(rap.folder / "clean") == [2, 3]
+    assert rap.rows("get", "t", key % "007") == []
+    assert b"hid 0 keys" in rap("hide", "t", key % "007").stderr
+    rap("compact", "t")
+    assert b"now has 0 hidden" in rap("unhide", "t", key % "007").stderr
+    assert ids_of(rap.rows("get", "t", key % "007")) == [1]
+
+
+def test_spellings_that_are_two_keys_are_hidden_apart(rap):
+    for id_, folder in enumerate(["7", "007"]):
+        write(rap.folder / f"lake/k={folder}/0.parquet", {"id": [id_]})
+    rap("index", "t", "lake", "--key", "k", "--by", "id")
+    rap("hide", "t", "7")
+    assert ids_of(rap.rows("get", "t", "7", "007")) == ids_of(rap.rows("range", "t", "--by", "id")) == [1]
 
 
 def test_hide_warns_of_keys_that_match_no_row(rap, lake):
