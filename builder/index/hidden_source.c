@@ -148,11 +148,12 @@ static rap_status read_deleted_rows(const rap_listing *listing, const rap_contex
 
 rap_status rap_listing_delete_hidden(rap_listing *listing, const rap_context *source_context,
                                      const rap_catalog *catalog, const rap_context *context,
-                                     const char *name, rap_arena *arena) {
+                                     const char *name, rap_arena *arena, bool *has_keys) {
     size_t count = listing->files.count;
     search self = {context, source_context, .files = RAP_NEW(arena, file_deletes, count)};
     RAP_TRY(rap_hiding_open(catalog, context, name, arena, &self.state));
-    if (!count || !rap_hidden_list_count(self.state.list)) return RAP_OK;
+    *has_keys = rap_hidden_list_count(self.state.list) > 0;
+    if (!count || !*has_keys) return RAP_OK;
     const rap_listing *original = rap_arena_duplicate(arena, listing, sizeof *listing);
     for (size_t i = 0; i < count; i++) {
         self.files[i] = (file_deletes){.original = original, .file = &original->files.items[i]};

@@ -5,9 +5,10 @@
 #include "lib/index/catalog.h"
 
 /* Gives the listing's files their hidden rows as further deletes. It reads the key columns of each
- * file that the dataset has not indexed as it now is. `source_context` is for those reads. */
+ * file that the dataset has not indexed as it now is. `source_context` is for those reads.
+ * `*has_keys` is whether the dataset has any hidden keys. */
 RAP_MUST_USE rap_status rap_listing_delete_hidden(rap_listing *listing,
                                                   const rap_context *source_context,
                                                   const rap_catalog *catalog,
                                                   const rap_context *context, const char *name,
-                                                  rap_arena *arena);
+                                                  rap_arena *arena, bool *has_keys);

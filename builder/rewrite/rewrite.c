@@ -2,6 +2,7 @@
 
 #include "builder/discovery/discovery.h"
 #include "builder/index/hidden_source.h"
+#include "builder/rewrite/metadata/unused_categories.h"
 #include "builder/rewrite/move/curve.h"
 #include "builder/rewrite/move/folders.h"
 #include "builder/rewrite/move/move.h"
@@ -83,6 +84,18 @@ static rap_status check_partition_types(const rap_rewrite_options *options,
     return RAP_OK;
 }
 
+static rap_status leave_out_hidden(rap_rewrite_options *options, const rap_context *catalog_context,
+                                   rap_listing *source, rap_arena *arena) {
+    rap_catalog catalog;
+    bool has_keys;
+    RAP_TRY(rap_catalog_open(arena, options->catalog, &catalog));
+    RAP_TRY(rap_listing_delete_hidden(source, options->context, &catalog, catalog_context,
+                                      options->without_hidden, arena, &has_keys));
+    if (!has_keys) return RAP_OK;
+    return rap_listing_find_unused_categories(source, options->context, arena,
+                                              &options->unused_categories);
+}
+
 static rap_status write_files(rap_destination *destination, rap_arena *arena,
                               rap_rewrite_report *report) {
     const rap_rewrite_options *options = rap_destination_options(destination, arena);
@@ -157,14 +170,9 @@ rap_status rap_rewrite_run(const rap_rewrite_options *options, rap_arena *arena,
             "empty files, and names that start with `.` or `_`, are not data");
     rap_rewrite_options *own = rap_arena_duplicate(arena, options, sizeof *options);
     own->context = rap_vending_context(options->context, source->source, source->root, arena);
-    if (options->without_hidden) {
-        rap_catalog catalog;
-        RAP_TRY(rap_catalog_open(arena, options->catalog, &catalog));
-        RAP_TRY(rap_status_prefix(rap_listing_delete_hidden(source, own->context, &catalog,
-                                                            options->context,
-                                                            options->without_hidden, arena),
+    if (options->without_hidden)
+        RAP_TRY(rap_status_prefix(leave_out_hidden(own, options->context, source, arena),
                                   "--without-hidden"));
-    }
     options = own;
     RAP_TRY(check_drops(options, source));
     RAP_TRY(check_partition_types(options, source));

@@ -297,6 +297,52 @@ def test_categories_keep_no_hidden_value_in_a_copy_or_the_catalog(rap, layout):
     assert pa.types.is_dictionary(copied.type) and copied.to_pylist() == notes.to_pylist()[:11]
 
 
+def test_ordered_categories_keep_their_order_but_no_hidden_value(rap):
+    """Each file lists every user, and user-11 has no row. A night's file is a batch of its own."""
+
+    def add(night, owners):
+        notes = pa.array([f"secret-of-{user}" for user in USERS])
+        note = pa.DictionaryArray.from_arrays(owners, notes, ordered=True)
+        tags = pa.DictionaryArray.from_arrays([n for n in owners for n in (n, None)], notes, ordered=True)
+        tags = pa.ListArray.from_arrays(list(range(0, len(tags) + 1, 2)), tags)
+        write(
+            rap.folder / f"lake/night={night}/0.parquet",
+            {"user": [USERS[n] for n in owners], "note": note, "tags": tags},
+        )
+
+    def check(kept):
+        rap(
+            "rewrite",
+            "lake",
+            "clean",
+            "--sync",
+            "--keep-replaced",
+            "0",
+            "--key",
+            "user",
+            "--without-hidden",
+            "t",
+            "--codec",
+            "none",
+        )
+        for file in rap.folder.glob("clean/**/*.parquet"):
+            assert [n for n, user in enumerate(USERS) if user.encode() in file.read_bytes()] == kept
+            (note,) = pq.read_table(file)["note"].chunks
+            assert note.type.ordered and note.dictionary.to_pylist() == [
+                f"secret-of-{USERS[n]}" for n in kept
+            ]
+        assert pq.read_table(rap.folder / "clean").num_rows == len(kept)
+
+    add(1, [5, 3, 0])
+    rap("index", "t", "lake", "--key", "user")
+    rap("hide", "t", "user-03", "user-11")
+    check([0, 5])
+    add(2, [4, 3, 1])
+    check([0, 1, 4, 5])
+    rap("hide", "t", "user-04")
+    check([0, 1, 5])
+
+
 def test_index_that_is_added_after_an_erasure_has_no_hidden_rows(rap, lake):
     lake.hide("user-03")
     rap("compact", "t")

@@ -1,6 +1,5 @@
 #include "builder/rewrite/metadata/categories.h"
 
-#include "lib/base/key_set.h"
 #include "lib/base/reader.h"
 #include "lib/parquet/layout/layout.h"
 #include "lib/parquet/walker.h"
@@ -133,6 +132,17 @@ rap_status rap_categories_read(const rap_parquet_file *file, const rap_embedded_
 }
 
 /* ---- Writing ---- */
+
+rap_categories rap_categories_without(const rap_categories *categories, const rap_key_set *unwanted,
+                                      rap_arena *arena) {
+    if (!unwanted) return *categories;
+    rap_categories kept = {.is_ordered = categories->is_ordered,
+                           .is_disputed = categories->is_disputed};
+    for (size_t i = 0; i < categories->values.count; i++)
+        if (!rap_key_set_find(unwanted, categories->values.items[i], &(uint32_t){0}))
+            *RAP_PUSH(arena, &kept.values) = categories->values.items[i];
+    return kept;
+}
 
 rap_status rap_categories_fail_order(const char *column, const char *reason, const char *hint) {
     return rap_status_with_hint(rap_fail(RAP_FAILED_PRECONDITION,

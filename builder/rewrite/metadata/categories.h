@@ -3,6 +3,7 @@
 #pragma once
 
 #include "builder/rewrite/metadata/arrow_schema.h"
+#include "lib/base/key_set.h"
 #include "lib/parquet/footer.h"
 #include "lib/parquet/write/chunk.h"
 
@@ -26,6 +27,10 @@ size_t rap_categories_most_size(const rap_categories *categories);
 /* Adds the values of `other`, which it copies, each after the one that comes before it there. */
 void rap_categories_merge(rap_categories *categories, const rap_categories *other,
                           rap_arena *arena);
+
+/* `unwanted` may be NULL. */
+rap_categories rap_categories_without(const rap_categories *categories, const rap_key_set *unwanted,
+                                      rap_arena *arena);
 
 RAP_MUST_USE rap_status rap_categories_fail_order(const char *column, const char *reason,
                                                   const char *hint);

@@ -191,10 +191,13 @@ static rap_status bind_chunks(rap_rewrite_plan *plan, const rap_categories **cat
                                            .is_seekable = options->is_seekable};
         bool is_prepared =
             options->layout != RAP_LAYOUT_PLAIN && plan->file.groups[leaf] != RAP_LAYOUT_NO_GROUP;
-        /* Some may be a hidden row's alone. Ordered ones are the column's type, and stay. */
-        if (categories[leaf] && (categories[leaf]->is_ordered || !options->without_hidden))
-            RAP_TRY(rap_categories_keep(categories[leaf], plan->flat.leaves[leaf].name, is_prepared,
+        /* Any may be a hidden row's alone, and only an order makes a used one worth listing. */
+        if (categories[leaf] && (categories[leaf]->is_ordered || !options->without_hidden)) {
+            rap_categories kept =
+                rap_categories_without(categories[leaf], options->unused_categories, arena);
+            RAP_TRY(rap_categories_keep(&kept, plan->flat.leaves[leaf].name, is_prepared,
                                         &chunks[leaf]));
+        }
         if (!is_prepared || options->layout < RAP_LAYOUT_FRAMES) continue;
         if (encoding == RAP_ENCODE_DELTA || encoding == RAP_ENCODE_BYTE_STREAM_SPLIT)
             return rap_status_with_hint(

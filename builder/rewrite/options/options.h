@@ -3,6 +3,7 @@
 
 #include "builder/source/partitions.h"
 #include "lib/base/context.h"
+#include "lib/base/key_set.h"
 #include "lib/base/names.h"
 #include "lib/base/vector.h"
 #include "lib/parquet/layout/file_writer.h"
@@ -37,6 +38,7 @@ typedef struct {
     const char
         *without_hidden; /* A dataset of `catalog` whose hidden keys are left out, or NULL. */
     const char *catalog;
+    const rap_key_set *unused_categories; /* The rewrite sets it if it leaves out hidden keys. */
 
     /* The options that shape the files, each as --NAME or --NAME=VALUE, for DEST to remember. */
     rap_names arguments;
