@@ -37,11 +37,6 @@ rap_status rap_hiding_command_run(const rap_arguments *arguments, bool hides, ra
     fprintf(stderr, "%s %" PRIu64 " key%s; %s now has %" PRIu64 " hidden\n",
             hides ? "hid" : "unhid", outcome.changed, outcome.changed == 1 ? "" : "s", request.name,
             outcome.hidden);
-    if (outcome.without_rows)
-        fprintf(stderr,
-                "warning: %" PRIu64
-                " of the new keys matched no row; in text, letter case, spaces, "
-                "quotes and commas count as part of a key\n",
-                outcome.without_rows);
+    rap_hiding_warn(&outcome);
     return RAP_OK;
 }

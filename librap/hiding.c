@@ -23,6 +23,7 @@ static rap_status change(const rap_lake_call *given, void *state) {
     RAP_TRY(call->hides ? rap_hiding_add(catalog, given->context, &request, &outcome)
                         : rap_erasure_unhide(catalog, given->context, &request,
                                              RAP_BUILD_DEFAULT_MEMORY, &outcome));
+    rap_hiding_warn(&outcome);
     if (call->out) *call->out = (rap_hide_summary){outcome.changed, outcome.hidden};
     return rap_entry_store_catch_up(given->engine->entries, given->context, call->dataset);
 }

@@ -303,7 +303,8 @@ typedef struct {
 } rap_hide_summary;
 
 /* `rap hide` and `rap unhide`. `parts` holds `key_count` keys in a row, each of `part_count`
- * scalars. `out` may be NULL. The lake's next page of any lookup obeys the change. */
+ * scalars. `out` may be NULL. The lake's next page of any lookup obeys the change. The observer is
+ * warned of new keys that match no row. */
 RAP_API rap_error *rap_hide(rap_lake *lake, const char *dataset, const rap_scalar *parts,
                             size_t key_count, size_t part_count, const rap_observer *observer,
                             rap_hide_summary *out);

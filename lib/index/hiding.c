@@ -1,6 +1,7 @@
 #include "lib/index/hiding.h"
 
 #include "lib/base/key_set.h"
+#include "lib/base/log.h"
 #include "lib/base/random.h"
 #include "lib/index/commit.h"
 #include "lib/index/folder_columns.h"
@@ -10,6 +11,8 @@
 #include "lib/index/locate.h"
 #include "lib/rows/collation.h"
 #include "lib/rows/wire.h"
+
+#include <inttypes.h>
 
 enum { MAX_FAILURES = 4 };
 
@@ -296,6 +299,16 @@ rap_status rap_hiding_add(const rap_catalog *catalog, const rap_context *context
         rap_status_free(status);
     }
     return RAP_OK;
+}
+
+void rap_hiding_warn(const rap_hiding_outcome *outcome) {
+    if (!outcome->without_rows) return;
+    RAP_ARENA(scratch);
+    RAP_LOG(RAP_LOG_WARNING, NULL,
+            rap_arena_format(&scratch,
+                             "%" PRIu64 " of the new keys matched no row; in text, letter case, "
+                                        "spaces, quotes and commas count as part of a key",
+                             outcome->without_rows));
 }
 
 rap_status rap_hiding_remove(const rap_catalog *catalog, const rap_context *context,

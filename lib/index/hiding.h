@@ -33,6 +33,9 @@ typedef struct {
 RAP_MUST_USE rap_status rap_hiding_add(const rap_catalog *catalog, const rap_context *context,
                                        const rap_hiding_request *request, rap_hiding_outcome *out);
 
+/* Logs a warning if some keys had no rows. */
+void rap_hiding_warn(const rap_hiding_outcome *outcome);
+
 /* The hashes of those of the request's keys that are hidden. */
 RAP_MUST_USE rap_status rap_hiding_find(const rap_hiding_state *state, const rap_context *context,
                                         const rap_hiding_request *request, rap_arena *arena,

@@ -658,3 +658,7 @@ def test_python_hides_in_process_and_through_a_server(rap, lake, library):
             assert asyncio.run(unhide(server.address)) == 1
             lake.hidden.add("user-06")
             wait_until(lambda: visible(client) == visible(local) == lake.ids(), "both to follow")
+            for number, connection in enumerate([local, client]):
+                with pytest.warns(UserWarning, match="^1 of the new keys matched no row") as caught:
+                    assert connection.hide("t", [f"user-0{number}", f"User-0{number}"]) == 2
+                assert [(w.category.__name__, w.filename) for w in caught] == [("RapWarning", __file__)]

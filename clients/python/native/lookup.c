@@ -292,10 +292,11 @@ static rap_scalar *read_keys(rap_arena *arena, PyObject *keys, size_t *part_coun
 
 static PyObject *set_hidden(PyObject *Py_UNUSED(module), PyObject *arguments) {
     RAP_ARENA(arena);
-    PyObject *handle, *keys;
+    PyObject *handle, *keys, *monitor;
     const char *dataset;
     int hides;
-    if (!PyArg_ParseTuple(arguments, "OsO!p", &handle, &dataset, &PyList_Type, &keys, &hides))
+    if (!PyArg_ParseTuple(arguments, "OsO!pO", &handle, &dataset, &PyList_Type, &keys, &hides,
+                          &monitor))
         return NULL;
     size_t key_count = (size_t)PyList_Size(keys), part_count = 0;
     rap_lake *lake = rap_py_lake(handle);
@@ -303,7 +304,7 @@ static PyObject *set_hidden(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!parts) return NULL;
     rap_hide_summary done;
     rap_py_call call;
-    rap_py_call_begin(&call, NULL);
+    rap_py_call_begin(&call, monitor);
     rap_error *error = (hides ? rap_hide : rap_unhide)(lake, dataset, parts, key_count, part_count,
                                                        &call.observer, &done);
     return rap_py_call_end(&call, error) ? PyLong_FromUnsignedLongLong(done.changed_keys) : NULL;

@@ -7,11 +7,22 @@ with rap.open() as lake:
 
 from rap._index import IndexSummary, index
 from rap._lake import Lake, open
-from rap._monitor import Progress, RapWarning
+from rap._monitor import Progress
 from rap._native import RELEASE as __version__
 from rap._optimize import OptimizeSummary, optimize
 from rap._write import write
-from rap_client import Condition, Connection, Key, NanoDatetime, NanoTime, RapError, Rows, Scalar, StatusCode
+from rap_client import (
+    Condition,
+    Connection,
+    Key,
+    NanoDatetime,
+    NanoTime,
+    RapError,
+    RapWarning,
+    Rows,
+    Scalar,
+    StatusCode,
+)
 
 __all__ = [
     "Condition",

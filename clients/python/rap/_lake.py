@@ -8,6 +8,7 @@ from collections.abc import Generator, Mapping
 from typing import Any
 
 from rap import _native, _options
+from rap._monitor import Monitor
 from rap._options import Path, Size
 from rap_client.errors import RapError
 from rap_client.lookups import Connection
@@ -44,8 +45,9 @@ class Lake(Connection):
         return _native.datasets(self._handle)
 
     def _set_hidden(self, dataset: str, keys: list[PlainKey], hides: bool) -> int:
-        changed = _native.set_hidden(self._handle, dataset, keys, hides)
-        announce(self, dataset)
+        with Monitor(False, depth=1) as monitor:
+            changed = _native.set_hidden(self._handle, dataset, keys, hides, monitor)
+            announce(self, dataset)
         return changed
 
     def _pages(self, request: Request, as_arrow: bool) -> Generator[Page, None, None]:

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rap_client.errors import RapWarning
+
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 0.2
 
@@ -25,18 +27,15 @@ ShowProgress = bool | Callable[[Progress], object] | None
 """None shows a line on a terminal or in a notebook, once the work has taken a second."""
 
 
-class RapWarning(UserWarning):
-    """What the `rap` program would print as a warning."""
-
-
 def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 class Monitor:
-    """Watches one call of the extension. Use it in a `with` block, in the function that users call."""
+    """Watches one call of the extension. Use it in a `with` block, `depth` calls below what users call."""
 
-    def __init__(self, show: ShowProgress) -> None:
+    def __init__(self, show: ShowProgress, depth: int = 0) -> None:
+        self._depth = depth
         self._show = _is_watched() if show is None else show
         self._next_line = time.monotonic() + (_QUIET_SECONDS if show is None else 0)
         self._width = 0
@@ -62,4 +61,4 @@ class Monitor:
         if self._width:
             print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
         for message in self._warnings:
-            warnings.warn(message, RapWarning, stacklevel=3)
+            warnings.warn(message, RapWarning, stacklevel=3 + self._depth)

@@ -10,7 +10,7 @@ The package `rap` shares every module here that needs no gRPC, so the clients lo
 import importlib
 from typing import TYPE_CHECKING
 
-from rap_client.errors import RapError, StatusCode
+from rap_client.errors import RapError, RapWarning, StatusCode
 from rap_client.lookups import Connection
 from rap_client.requests import Condition, Key, Scalar
 from rap_client.rows import Rows
@@ -26,6 +26,7 @@ __all__ = [
     "NanoDatetime",
     "NanoTime",
     "RapError",
+    "RapWarning",
     "Rows",
     "Scalar",
     "StatusCode",

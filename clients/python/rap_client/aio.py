@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from rap_client import requests, wire
-from rap_client.channel import Calls, Remote, error_of
+from rap_client.channel import Calls, Remote, changed_keys, error_of
 from rap_client.lookups import Lookups
 from rap_client.requests import Key, Request
 from rap_client.rows import Run, polars_of, table_of
@@ -104,7 +104,7 @@ class AsyncClient(Remote, Lookups[AsyncRows]):
 
     async def _set_hidden(self, method: str, dataset: str, keys: Iterable[Key]) -> int:
         reply = await self._call(method, dataset=dataset, keys=[*map(wire.key, requests.keys(keys))])
-        return int(reply.changed_keys)
+        return changed_keys(reply)
 
     async def _call(self, method: str, **fields: Any) -> Any:
         try:

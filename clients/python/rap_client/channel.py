@@ -2,13 +2,14 @@
 
 import os
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 import grpc
 
 from rap_client import api, wire
-from rap_client.errors import RapError
+from rap_client.errors import RapError, RapWarning
 from rap_client.requests import Request
 
 File = str | os.PathLike[str]
@@ -17,6 +18,14 @@ File = str | os.PathLike[str]
 _CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1)]
 _MOST_ROWS_IN_A_PAGE = 65536
 _METHODS = {"get": "Get", "batch_get": "BatchGet", "range": "Range", "aggregate": "Aggregate"}
+
+
+def changed_keys(reply: Any) -> int:
+    """Of a reply to Hide or Unhide. A warning names the line that called `hide`."""
+    if count := getattr(reply, "keys_without_rows", 0):
+        hint = "in text, letter case, spaces, quotes and commas count as part of a key"
+        warnings.warn(f"{count} of the new keys matched no row; {hint}", RapWarning, stacklevel=4)
+    return int(reply.changed_keys)
 
 
 def error_of(failure: Any) -> RapError:

@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 
 from rap_client import wire
-from rap_client.channel import Calls, Remote, error_of
+from rap_client.channel import Calls, Remote, changed_keys, error_of
 from rap_client.lookups import Connection
 from rap_client.requests import PlainKey, Request
 from rap_client.rows import Page
@@ -25,7 +25,7 @@ class Client(Remote, Connection):
 
     def _set_hidden(self, dataset: str, keys: list[PlainKey], hides: bool) -> int:
         reply = self._call("Hide" if hides else "Unhide", dataset=dataset, keys=[*map(wire.key, keys)])
-        return int(reply.changed_keys)
+        return changed_keys(reply)
 
     def _call(self, method: str, **fields: Any) -> Any:
         try:

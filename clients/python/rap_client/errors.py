@@ -54,3 +54,7 @@ def error_of(code: int, message: bytes, hint: bytes | None) -> RapError:
     return RapError(
         StatusCode(code), (message + b"\nhint: " + hint if hint else message).decode(errors="replace")
     )
+
+
+class RapWarning(UserWarning):
+    """What the `rap` program would print as a warning."""
