@@ -20,6 +20,12 @@
 #define RAP_SQL_TRY_NUMBER "rap_try_number"
 #define RAP_SQL_TRY_INSTANT "rap_try_instant"
 
+/* Those of decimals.c, for exact decimals. The first goes before sum, total and avg. */
+#define RAP_SQL_DECIMAL_PREFIX "decimal_"
+#define RAP_SQL_DECIMAL_ADD "decimal_add"
+#define RAP_SQL_DECIMAL_MULTIPLY "decimal_multiply"
+#define RAP_SQL_DECIMAL_REMAINDER "decimal_remainder"
+
 /* The types that hold every date or timestamp, and every time of day. */
 extern const rap_field rap_sql_instant_type, rap_sql_clock_type;
 

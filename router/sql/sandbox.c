@@ -166,8 +166,8 @@ rap_status rap_sql_connect(rap_sql_session *session) {
                  sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ||
                  sqlite3_exec(db, "PRAGMA temp_store = MEMORY", NULL, NULL, NULL) ||
                  sqlite3_drop_modules(db, modules) || rap_sql_add_functions(session) ||
-                 rap_sql_add_conversions(session) || rap_sql_add_table(session) ||
-                 sqlite3_set_authorizer(db, authorize, session);
+                 rap_sql_add_conversions(session) || rap_sql_add_decimals(session) ||
+                 rap_sql_add_table(session) || sqlite3_set_authorizer(db, authorize, session);
     return rap_sql_check(session, failed, NULL);
 }
 

@@ -114,3 +114,7 @@ int rap_sql_add_conversions(rap_sql_session *session);
 RAP_MUST_USE rap_status rap_sql_collect(rap_sql_session *session, sqlite3_stmt *statement,
                                         const rap_sql_checked *checked, rap_arena *arena,
                                         rap_column *out);
+
+/* ---- decimals.c ---- */
+
+int rap_sql_add_decimals(rap_sql_session *session);

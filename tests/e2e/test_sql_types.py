@@ -342,3 +342,58 @@ def test_numbers_of_time_are_never_read_in_another_unit(rap):
         ("date(epoch, 'unixepoch')", "2025-06-01"),
     ]:
         assert rap.rows(*query(expression)) == [{"v": value}]
+
+
+@pytest.fixture(scope="module")
+def prices(module_rap):
+    """Functions that run SQL on rap and on DuckDB, over decimals and narrow floats."""
+    cents = [10, 20, 70, None, 10010, -10000, 115, 30, 10]
+    amounts = [None if n is None else Decimal(n) / 100 for n in cents]
+    reals = [None if n is None else n / 100 for n in cents]
+    columns = {"k": [1] * len(cents), "id": range(len(cents)), "p": amounts, "y": reals}
+    columns["wide"] = pa.array(amounts, pa.decimal128(38, 18))
+    columns["x"] = pa.array(reals, pa.float32())
+    columns["item"] = [{"cost": amount} for amount in amounts]
+    path = module_rap.folder / "prices.parquet"
+    pq.write_table(pa.table(columns), path)
+    module_rap("index", "prices", path, "--key", "k")
+
+    def ours(sql):
+        return [list(row.values()) for row in module_rap.rows("get", "prices", 1, "--sql", sql)]
+
+    def theirs(sql):
+        rows = duckdb.connect().sql(f"WITH prices AS (FROM '{path}') {sql}").fetchall()
+        return [[float(v) if isinstance(v, Decimal) else v for v in row] for row in rows]
+
+    return ours, theirs
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT sum(p), sum(wide), sum(DISTINCT p), sum(p * id), sum(p) FILTER (WHERE id < 2) FROM prices",
+        "SELECT sum(p), avg(p) FROM prices WHERE id = 3",
+        "SELECT sum(p) = 0.3, avg(p) FROM prices WHERE id < 2",
+        "SELECT sum(p) OVER (ORDER BY id ROWS 1 PRECEDING) FROM prices ORDER BY id",
+        "SELECT p + 0.2, 1 - p - -p * 3 - (p - 0.1), p * p * 3, wide - 100, -p * 3 FROM prices ORDER BY id",
+        "SELECT coalesce(p, 0.1) * 3, abs(p) + 0.2, p + y, id - 1 + p FROM prices ORDER BY id",
+        "SELECT " + " + ".join(["p"] * 60) + " FROM prices ORDER BY id",
+        "SELECT p * 3 v, count(*) FROM prices GROUP BY p * 3 HAVING p * 3 = 0.3",
+        "SELECT sum(v) FROM (SELECT p v FROM prices WHERE id < 2 UNION ALL SELECT 0)",
+        "SELECT x = 0.1, x <= 0.1, 0.7 > x, x IN (0.2, 1.15), x BETWEEN 0.7 AND 1.15 FROM prices ORDER BY id",
+        "SELECT coalesce(x, 0.3) = 0.3, -x = -0.1, x = '0.1', coalesce(y, x) = 0.1 FROM prices ORDER BY id",
+        "SELECT x = y, x < 1e39, CASE x WHEN 0.2 THEN 1 ELSE 0 END FROM prices ORDER BY id",
+        "SELECT p % 0.3, -p % 1 * 3, y % 0.3, id % 1.5, id % 2 FROM prices ORDER BY id",
+        "SELECT p - 1 FROM prices WHERE p > 0 UNION SELECT p * 3 FROM prices WHERE p > 0 ORDER BY p - 1",
+        "SELECT max(v) = 100.1 FROM (SELECT x v FROM prices)",
+    ],
+)
+def test_decimals_are_exact_and_a_literal_has_its_floats_width(prices, sql):
+    ours, theirs = prices
+    assert ours(sql) == theirs(sql)
+
+
+def test_decimals_in_json_are_exact(prices):
+    ours, theirs = prices
+    query = "SELECT sum({}) FROM prices WHERE id < 2"
+    assert ours(query.format("item ->> 'cost'")) == theirs(query.format("item.cost"))

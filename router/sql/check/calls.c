@@ -33,6 +33,18 @@ static rap_sql_type number_of_numbers(const call *self) {
 static rap_sql_type number_in_same_unit(const call *self) {
     rap_sql_type type = number_of_numbers(self);
     type.duration = rap_sql_common_unit(self->checker, self->arguments, self->count);
+    type.precision = is_named(self, "abs")
+                         ? self->arguments->type.precision
+                         : rap_sql_computed_precision(self->arguments, self->count);
+    return type;
+}
+
+static rap_sql_type sum_of_numbers(const call *self) {
+    rap_sql_type type = number_in_same_unit(self);
+    if (type.precision == RAP_SQL_DECIMAL && !self->checker->is_trial)
+        self->node->first->replacement = rap_arena_format(
+            self->checker->arena, " " RAP_SQL_DECIMAL_PREFIX "%s", self->node->name);
+    if (is_named(self, "avg")) type.precision = RAP_SQL_FLOAT64;
     return type;
 }
 
@@ -209,7 +221,7 @@ rap_sql_type rap_sql_type_in_json(const rap_field *field) {
     if (!field || field->kind == RAP_KIND_VARIANT) return plain(RAP_SQL_DYNAMIC);
     switch (field->kind) {
     case RAP_KIND_FLOAT: return plain(RAP_SQL_DYNAMIC); /* Infinity is a string. */
-    case RAP_KIND_DECIMAL: return plain(RAP_SQL_NUMERAL);
+    case RAP_KIND_DECIMAL: return (rap_sql_type){RAP_SQL_NUMERAL, .precision = RAP_SQL_DECIMAL};
     case RAP_KIND_BINARY: return plain(RAP_SQL_TEXT);
     default: break;
     }
@@ -266,7 +278,8 @@ static const struct {
      "GLOB "
      "JSON_ARRAY_LENGTH JSON_VALID OCTET_LENGTH",
      number_of_anything},
-    {"SUM AVG TOTAL ABS ROUND CEIL CEILING FLOOR TRUNC MOD", number_in_same_unit},
+    {"SUM AVG TOTAL", sum_of_numbers},
+    {"ABS ROUND CEIL CEILING FLOOR TRUNC MOD", number_in_same_unit},
     {"SIGN NTILE POW POWER SQRT EXP LN LOG LOG2 "
      "LOG10 PI DEGREES RADIANS SIN COS TAN ASIN ACOS ATAN ATAN2 SINH COSH TANH ASINH ACOSH ATANH",
      number_of_numbers},

@@ -26,12 +26,22 @@ typedef enum {
     RAP_SQL_CONFLICT, /* A time in some rows and something else in others. It can only be shown. */
 } rap_sql_class;
 
+/* What a number is, where SQLite has only integers and doubles. Where two meet, the later wins. */
+typedef enum {
+    RAP_SQL_ANY_NUMBER, /* An integer, a literal, or one of which nothing is known. */
+    RAP_SQL_DECIMAL,
+    RAP_SQL_FLOAT16,
+    RAP_SQL_FLOAT32,
+    RAP_SQL_FLOAT64,
+} rap_sql_precision;
+
 typedef struct {
     rap_sql_class class;
     const rap_field *field;     /* The column whose spelling all of the values have, or NULL. */
     const rap_field *json;      /* The nested type that the values are the JSON of, or NULL. */
     const char *collation;      /* Of text: one that the query named, or NULL. */
     rap_duration_unit duration; /* Of a number that counts in a column's unit of time. */
+    rap_sql_precision precision;
 } rap_sql_type;
 
 /* A checked expression. */
@@ -78,6 +88,9 @@ const char *rap_sql_string(rap_sql_checker *self, const rap_sql_value *value);
 
 /* Passes the value through one of the functions in conversions.c. */
 void rap_sql_apply(rap_sql_checker *self, rap_sql_value *value, const char *function);
+
+/* Returns the precision of what is computed from the values, in doubles or exactly. */
+rap_sql_precision rap_sql_computed_precision(const rap_sql_value *values, size_t count);
 
 /* Each prepares a value for one use. Grouping needs only equality, sorting an order too, and min
  * and max one that is sure. */

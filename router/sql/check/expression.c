@@ -1,4 +1,5 @@
 #include "router/sql/check/checker.h"
+#include "router/sql/conversions.h"
 
 #include <glib.h>
 
@@ -126,6 +127,50 @@ static rap_sql_type check_collate(rap_sql_checker *self, rap_sql_node *node) {
     return type;
 }
 
+/* Returns the function that stands for a node's operator between decimals, or NULL. */
+static const char *decimal_function(const rap_sql_node *node) {
+    if (node->kind != RAP_SQL_ARITHMETIC || node->operands.count != 2) return NULL;
+    return rap_sql_token_is(node->token, "+ -") ? RAP_SQL_DECIMAL_ADD
+           : rap_sql_token_is(node->token, "*") ? RAP_SQL_DECIMAL_MULTIPLY
+                                                : NULL;
+}
+
+/* SQLite's parser takes only a few nested calls, so `a + b - c` becomes one: the call that the left
+ * operand has become is opened again. */
+static void compute_exactly(rap_sql_checker *self, rap_sql_node *node, rap_sql_value *operands) {
+    if (self->is_trial || self->failure) return;
+    const rap_sql_node *left = operands[0].node;
+    const char *function = decimal_function(node);
+    node->token->replacement = ",";
+    if (rap_sql_token_is(node->token, "-")) rap_sql_apply(self, &operands[1], "-");
+    if (g_strcmp0(decimal_function(left), function) != 0 || !left->token->replacement) {
+        rap_sql_apply(self, &(rap_sql_value){.node = node}, function);
+        return;
+    }
+    const char *closing = strrchr(left->last->after, ')');
+    left->last->after = rap_arena_format(self->arena, "%.*s", (int)(closing - left->last->after),
+                                         left->last->after);
+    node->last->after =
+        rap_arena_format(self->arena, "%s) ", node->last->after ? node->last->after : "");
+}
+
+static bool is_fraction(rap_sql_node *node) {
+    node = rap_sql_unbracket(node);
+    return node->kind == RAP_SQL_LITERAL &&
+           memchr(node->token->text.data, '.', node->token->text.size);
+}
+
+/* SQLite's % would first cut its operands to integers. */
+static void keep_fractions(rap_sql_checker *self, rap_sql_node *node, rap_sql_precision precision) {
+    if (self->is_trial ||
+        (precision == RAP_SQL_ANY_NUMBER && !is_fraction(node->operands.items[0]) &&
+         !is_fraction(node->operands.items[1])))
+        return;
+    node->token->replacement = ",";
+    rap_sql_apply(self, &(rap_sql_value){.node = node},
+                  precision > RAP_SQL_DECIMAL ? "mod" : RAP_SQL_DECIMAL_REMAINDER);
+}
+
 /* Multiplying or dividing a duration is how its unit is changed, so that gives a plain number. */
 static rap_sql_type check_arithmetic(rap_sql_checker *self, rap_sql_node *node) {
     size_t count = node->operands.count;
@@ -136,7 +181,18 @@ static rap_sql_type check_arithmetic(rap_sql_checker *self, rap_sql_node *node) 
     }
     rap_duration_unit unit = rap_sql_common_unit(self, values, count);
     bool scales = count == 2 && strpbrk(node->name, "*/");
-    return (rap_sql_type){RAP_SQL_NUMBER, .duration = scales ? RAP_DURATION_NONE : unit};
+    rap_sql_precision precision =
+        count == 1 ? values->type.precision : rap_sql_computed_precision(values, count);
+    if (rap_sql_token_is(node->token, "%")) {
+        keep_fractions(self, node, precision);
+    } else if (count == 2 && precision == RAP_SQL_DECIMAL) {
+        if (decimal_function(node))
+            compute_exactly(self, node, values);
+        else
+            precision = RAP_SQL_FLOAT64;
+    }
+    return (rap_sql_type){RAP_SQL_NUMBER, .duration = scales ? RAP_DURATION_NONE : unit,
+                          .precision = precision};
 }
 
 static rap_sql_type check_operator(rap_sql_checker *self, rap_sql_node *node) {

@@ -411,11 +411,21 @@ static const column *find_in_compound(const rap_sql_scope *cores, size_t count,
     return NULL;
 }
 
+/* SQLite matches a compound's term to a result by its text, which the result's edits change. */
+static void replace_by_number(rap_sql_checker *self, const rap_sql_node *term, size_t number) {
+    if (self->is_trial) return;
+    for (rap_sql_token *token = term->first; token <= term->last; token++) token->replacement = " ";
+    term->first->replacement = rap_arena_format(self->arena, " %zu ", number);
+}
+
 static void check_order(rap_sql_checker *self, rap_sql_node *term, rap_sql_scope *cores,
                         size_t count) {
     const column *result = find_by_number(self, term, cores->results);
     const rap_sql_node *name = strip(term);
-    if (!result && count > 1) result = find_in_compound(cores, count, term);
+    if (!result && count > 1) {
+        result = find_in_compound(cores, count, term);
+        if (result) replace_by_number(self, name, (size_t)(result - cores->results.items) + 1);
+    }
     if (!result && name->kind == RAP_SQL_COLUMN && !name->table)
         result = find_alias(cores, name->name);
     if (!result && count > 1) {

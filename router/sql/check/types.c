@@ -2,6 +2,7 @@
 #include "router/sql/conversions.h"
 
 #include <glib.h>
+#include <math.h>
 
 typedef unsigned class_set;
 
@@ -82,14 +83,23 @@ static rap_sql_class class_of(const rap_field *field) {
     }
 }
 
+static rap_sql_precision precision_of(const rap_field *field) {
+    if (field->kind == RAP_KIND_DECIMAL) return RAP_SQL_DECIMAL;
+    if (field->kind != RAP_KIND_FLOAT) return RAP_SQL_ANY_NUMBER;
+    return field->bits == 16   ? RAP_SQL_FLOAT16
+           : field->bits == 32 ? RAP_SQL_FLOAT32
+                               : RAP_SQL_FLOAT64;
+}
+
 rap_sql_type rap_sql_type_of(const rap_field *field) {
     return (rap_sql_type){class_of(field), field, .json = rap_field_is_nested(field) ? field : NULL,
-                          .duration = field->duration};
+                          .duration = field->duration, .precision = precision_of(field)};
 }
 
 bool rap_sql_type_equal(rap_sql_type a, rap_sql_type b) {
     return a.class == b.class && a.field == b.field && a.json == b.json &&
-           a.duration == b.duration && g_strcmp0(a.collation, b.collation) == 0;
+           a.duration == b.duration && a.precision == b.precision &&
+           g_strcmp0(a.collation, b.collation) == 0;
 }
 
 /* Whether two values of the types that are equal are also the same text. */
@@ -258,7 +268,7 @@ static void convert(rap_sql_checker *self, rap_sql_value *value, rap_sql_class t
                       : to == RAP_SQL_INSTANT ? RAP_SQL_TO_INSTANT
                       : to == RAP_SQL_CLOCK   ? RAP_SQL_TO_CLOCK
                                               : RAP_SQL_TO_UUID);
-    value->type = (rap_sql_type){.class = to};
+    value->type = (rap_sql_type){to, .precision = value->type.precision};
     value->is_column = false;
 }
 
@@ -291,6 +301,50 @@ void rap_sql_use_for_extreme(rap_sql_checker *self, rap_sql_value *value) {
     if (is_misordered(value->type))
         refuse_as(self, value, rap_collation_fail_mixed(value->type.field));
     rap_sql_use_to_sort(self, value);
+}
+
+/* ---- Precision ---- */
+
+rap_sql_precision rap_sql_computed_precision(const rap_sql_value *values, size_t count) {
+    rap_sql_precision most = RAP_SQL_ANY_NUMBER;
+    for (size_t i = 0; i < count; i++) most = RAP_MAX(most, values[i].type.precision);
+    return most > RAP_SQL_DECIMAL ? RAP_SQL_FLOAT64 : most;
+}
+
+static void narrow_literal(rap_sql_checker *self, const rap_sql_value *value,
+                           rap_sql_precision to) {
+    const rap_field type = {.kind = RAP_KIND_FLOAT, .bits = to == RAP_SQL_FLOAT16 ? 16 : 32};
+    const char *text = numeral_of(self, value);
+    if (!text) text = rap_sql_string(self, value);
+    if (!text) return;
+    rap_value narrow;
+    rap_status status =
+        rap_value_parse(self->arena, &type, rap_literal_of_text(text), &narrow, NULL);
+    /* SQLite's own reading of 17 digits is not exact. */
+    if (!status && isfinite(narrow.real) && narrow.real != g_ascii_strtod(text, NULL)) {
+        char digits[G_ASCII_DTOSTR_BUF_SIZE];
+        replace_literal(
+            self, value,
+            rap_arena_format(self->arena, RAP_SQL_TO_NUMBER "('%s')",
+                             g_ascii_formatd(digits, sizeof digits, "%.16e", narrow.real)));
+    }
+    rap_status_free(status);
+}
+
+/* Returns the precision that holds each of the numbers. Among floats of one narrow width, a literal
+ * means the nearest of them, as it does in a filter. */
+static rap_sql_precision meet_in_precision(rap_sql_checker *self, const rap_sql_value *values,
+                                           size_t count) {
+    rap_sql_precision least = RAP_SQL_FLOAT64, most = RAP_SQL_ANY_NUMBER;
+    for (const rap_sql_value *value = values; value < values + count; value++) {
+        if (is_literal(value) || value->type.class == RAP_SQL_NULL) continue;
+        least = RAP_MIN(least, value->type.precision);
+        most = RAP_MAX(most, value->type.precision);
+    }
+    if (least != most || most <= RAP_SQL_DECIMAL || most == RAP_SQL_FLOAT64)
+        return rap_sql_computed_precision(values, count);
+    for (size_t i = 0; i < count; i++) narrow_literal(self, &values[i], most);
+    return most;
 }
 
 /* ---- Comparisons ---- */
@@ -464,6 +518,7 @@ void rap_sql_compare(rap_sql_checker *self, rap_sql_value *values, size_t count,
     for (size_t i = 0; i < count; i++) check_has_order(self, &values[i]);
     rap_sql_type common = {compared_class(&found), .collation = found.collation};
     for (size_t i = 0; i < count; i++) prepare(self, &values[i], &found, common.class, comparison);
+    if (common.class == RAP_SQL_NUMBER) meet_in_precision(self, values, count);
     if (comparison == RAP_SQL_EQUATE && has_many_spellings(common.class))
         avoid_index(self, values, count);
     if (collation_of(common)) name_collation(self, values, count, collation_of(common));
@@ -524,6 +579,8 @@ rap_sql_type rap_sql_merge(rap_sql_checker *self, rap_sql_value *values, size_t 
     merged.class = class;
     merged.collation = found.collation;
     merged.duration = found.duration;
+    merged.precision = class == RAP_SQL_NUMBER ? meet_in_precision(self, values, count)
+                                               : rap_sql_computed_precision(values, count);
     if (class == RAP_SQL_MIXED) merged.field = found.mixed;
     for (rap_sql_value *value = values; value < values + count; value++) {
         value->is_column &= g_strcmp0(collation_of(value->type), collation_of(merged)) == 0;
