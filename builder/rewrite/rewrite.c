@@ -113,24 +113,19 @@ static rap_status run_pass(const rap_rewrite_options *options, const rap_listing
     RAP_ARENA(locked);
     rap_destination *destination;
     RAP_TRY(rap_destination_open(options, source, &locked, &destination));
-    if (!options->merges)
-        report->skipped_files =
-            source->files.count - rap_destination_input(destination)->files.count;
-    RAP_TRY(rap_destination_close(destination, write_files(destination, arena, report)));
+    rap_status status = write_files(destination, arena, report);
+    while (rap_status_code(status) == RAP_HAS_MORE_INPUT) {
+        rap_status_free(status);
+        status = write_files(destination, arena, report);
+    }
+    report->skipped_files = rap_destination_skipped_files(destination);
+    RAP_TRY(rap_destination_close(destination, status));
     return options->merges ? rap_destination_check_holds(destination) : RAP_OK;
 }
 
-static rap_status run_sync(rap_rewrite_options options, const rap_listing *source, rap_arena *arena,
-                           rap_rewrite_report *report) {
-    rap_status status = run_pass(&options, source, arena, report);
-    if (rap_status_code(status) == RAP_NEEDS_REBUILD && !options.rebuilds) {
-        RAP_LOG(RAP_LOG_WARNING, NULL, "writing every row again",
-                RAP_LOG_TEXT("reason", rap_status_message(status)));
-        rap_status_free(status);
-        options.rebuilds = true;
-        status = run_pass(&options, source, arena, report);
-    }
-    RAP_TRY(status);
+static rap_status update_and_merge(rap_rewrite_options options, const rap_listing *source,
+                                   rap_arena *arena, rap_rewrite_report *report) {
+    RAP_TRY(run_pass(&options, source, arena, report));
     options.rebuilds = false;
     options.merges = true;
     rap_rewrite_report merged = {0};
@@ -138,6 +133,17 @@ static rap_status run_sync(rap_rewrite_options options, const rap_listing *sourc
     report->merged_files = merged.before.files;
     report->merged_bytes = merged.after.bytes;
     return RAP_OK;
+}
+
+static rap_status run_sync(rap_rewrite_options options, const rap_listing *source, rap_arena *arena,
+                           rap_rewrite_report *report) {
+    rap_status status = update_and_merge(options, source, arena, report);
+    if (rap_status_code(status) != RAP_NEEDS_REBUILD || options.rebuilds) return status;
+    RAP_LOG(RAP_LOG_WARNING, NULL, "writing every row again",
+            RAP_LOG_TEXT("reason", rap_status_message(status)));
+    rap_status_free(status);
+    options.rebuilds = true;
+    return update_and_merge(options, source, arena, report);
 }
 
 rap_status rap_rewrite_recall(const rap_context *context, const char *destination, rap_arena *arena,

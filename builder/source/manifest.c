@@ -71,11 +71,17 @@ rap_status rap_manifest_decode(rap_bytes bytes, rap_arena *arena, rap_manifest *
     *out = is_sound ? decode_head(stored, arena) : (rap_manifest){0};
     for (size_t i = 0; is_sound && i < stored->n_sources; i++) {
         const Rap__V1__RewriteSource *source = stored->sources[i];
-        *RAP_PUSH(arena, &out->sources) = (rap_manifest_source){
-            text_of(arena, source->url),      text_of(arena, source->root), source->size,
-            text_of(arena, source->identity), source->table_digest,         source->content_digest,
-            text_of(arena, source->folder)};
+        *RAP_PUSH(arena, &out->sources) = (rap_manifest_source){text_of(arena, source->url),
+                                                                text_of(arena, source->root),
+                                                                source->size,
+                                                                text_of(arena, source->identity),
+                                                                source->table_digest,
+                                                                source->content_digest,
+                                                                text_of(arena, source->folder),
+                                                                source->form};
     }
+    for (size_t i = 0; is_sound && i < stored->n_meanings; i++)
+        *RAP_PUSH(arena, &out->meanings) = stored->meanings[i];
     for (size_t i = 0; is_sound && i < stored->n_batches; i++)
         is_sound = decode_batch(stored->batches[i], stored->n_sources, arena,
                                 RAP_PUSH(arena, &out->batches));
@@ -104,6 +110,7 @@ static Rap__V1__RewriteSource *encode_source(const rap_manifest_source *source, 
     out->table_digest = source->table_digest;
     out->content_digest = source->content_digest;
     out->folder = rap_proto_of_text(source->folder);
+    out->form = source->form;
     return out;
 }
 
@@ -140,6 +147,8 @@ rap_status rap_manifest_write(const rap_context *context, const char *folder,
     out->stored_schema = rap_proto_of_bytes(manifest->stored_schema);
     out->source_state = rap_proto_of_bytes(manifest->source_state);
     out->wait_for = rap_proto_of_text(manifest->wait_for);
+    out->n_meanings = manifest->meanings.count;
+    out->meanings = manifest->meanings.items;
     out->n_sources = manifest->sources.count;
     out->sources = RAP_NEW(&arena, Rap__V1__RewriteSource *, out->n_sources);
     for (size_t i = 0; i < out->n_sources; i++)

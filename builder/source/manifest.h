@@ -25,6 +25,7 @@ typedef struct {
     uint64_t table_digest;
     uint64_t content_digest;
     const char *folder;
+    uint64_t form;
 } rap_manifest_source;
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
 } rap_manifest_file;
 
 typedef RAP_VECTOR(uint64_t) rap_key_hashes;
+typedef RAP_VECTOR(uint64_t) rap_meanings;
 
 typedef struct {
     RAP_VECTOR(rap_manifest_file) files; /* At least one. */
@@ -53,6 +55,7 @@ typedef struct {
     rap_bytes schema, stored_schema;
     rap_bytes source_state;
     const char *wait_for;
+    rap_meanings meanings;
 } rap_manifest;
 
 /* Bad bytes are RAP_DATA_LOSS. No path of the result leads out of its folder. */

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import json
 import random
 import shutil
 import signal
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from support import disk_faults
-from support.rewritten import connect, files_of, folders_of, read, rewrite, unordered, write
+from support.rewritten import connect, files_of, folders_of, read, read_file, rewrite, unordered, write
 from support.stores import Minio, Proxy
 from support.tables import assert_same_rows, iceberg_catalog, spark_steps
 
@@ -184,9 +185,7 @@ def test_replaced_files_stay_hidden_until_they_are_old_enough(rap, lake):
     assert sorted(out.iterdir()) == [out / "_rap_manifest", *files_of(out)]
 
 
-@pytest.mark.parametrize(
-    "options", [["--cogroup"], ["--blob", "b=n,kind", "--shred", "n"], ["--drop", "kind"]]
-)
+@pytest.mark.parametrize("options", [["--blob", "b=n,kind", "--shred", "n"], ["--drop", "kind"]])
 def test_merged_files_equal_those_of_one_rewrite(rap, lake, options):
     for day in range(5):
         lake.put(day)
@@ -194,6 +193,120 @@ def test_merged_files_equal_those_of_one_rewrite(rap, lake, options):
     rewrite(rap, "lake", "once", *FLAT, *options)
     assert report["merged_files"] == 5
     assert read(rap.folder / "out").equals(read(rap.folder / "once"))
+
+
+@pytest.mark.parametrize(("folders", "last_rows"), [("none", 13), ("kind", 7), ("day", 7)])
+def test_cogroups_have_one_row_for_each_key_of_a_folder(rap, lake, folders, last_rows):
+    for day, name, count in [(0, "a", 6), (1, "a", 6), (1, "late", 1)]:
+        lake.put(day, name, count)
+        report = lake.sync("--key", "k", "--sort-by", "n", "--partition-by", folders, "--cogroup")
+        keys = "k" if folders == "none" else f"k, {folders}"
+        made, wanted = (
+            lake.database.execute(
+                f"SELECT {keys}, {numbers} FROM '{rap.folder}/{folder}/**/*.parquet' {grouping} ORDER BY ALL"
+            ).fetchall()
+            for folder, numbers, grouping in [
+                ("out", "[row.n FOR row IN rows]", ""),
+                ("lake", "list(n ORDER BY n)", "GROUP BY ALL"),
+            ]
+        )
+        assert made == wanted
+    assert report["rows"] == last_rows
+
+
+def ordered(*categories):
+    return pa.DictionaryArray.from_arrays([0, 1], categories, ordered=True)
+
+
+def zoned(zone):
+    return pa.array([0, 1], pa.timestamp("us", zone))
+
+
+def put_column(rap, day, column, field_metadata=None, metadata=None):
+    fields = [("k", pa.string()), pa.field("c", column.type, metadata=field_metadata)]
+    table = pa.table([KEYS[:2], column], pa.schema(fields, metadata))
+    return write(rap.folder / f"lake/day={day}/a.parquet", table)
+
+
+def geometry(code):
+    column = {"encoding": "WKB", "crs": {"id": {"authority": "EPSG", "code": code}}}
+    return (
+        pa.array([b"a", b"b"]),
+        None,
+        {"geo": json.dumps({"primary_column": "c", "columns": {"c": column}})},
+    )
+
+
+def extension(name):
+    return pa.array([1, 2]), {"ARROW:extension:name": name}
+
+
+def spark_column(name):
+    schema = {"type": "struct", "fields": [{"name": "k", "type": "string"}, {"name": "c", "type": name}]}
+    return pa.array([1, 2]), None, {"org.apache.spark.sql.parquet.row.metadata": json.dumps(schema)}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ([ordered("lo", "hi")], [ordered("hi", "lo")], "two orders"),
+        (geometry(3857), geometry(2056), "one coordinate system"),
+        (extension("metres"), extension("feet"), "extension types"),
+        (spark_column("interval day"), spark_column("long"), "`c`"),
+    ],
+)
+def test_nights_that_contradict_each_other_are_refused_as_by_one_rewrite(rap, lake, first, second, words):
+    put_column(rap, 0, *first)
+    lake.sync("--key", "k")
+    put_column(rap, 1, *second)
+    before = snapshot(rap.folder / "out")
+    assert words in rap.fails("rewrite", "lake", "once", "--key", "k")
+    assert words in rap.fails("rewrite", "lake", "out", "--sync")
+    assert snapshot(rap.folder / "out") == before
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "merged"),
+    [
+        (ordered("lo", "hi"), ordered("lo", "mid", "hi"), ordered("lo", "mid", "hi")),
+        (zoned("Asia/Tokyo"), zoned("Europe/Oslo"), zoned("UTC")),
+    ],
+)
+def test_every_file_has_the_meaning_that_all_nights_share(rap, lake, first, second, merged):
+    def meaning(column):
+        return column.type, pa.types.is_dictionary(column.type) and column.dictionary.to_pylist()
+
+    def check(column):
+        for file in files_of(rap.folder / "out"):
+            assert meaning(read_file(file)["c"].chunk(0)) == meaning(column)
+
+    files = []
+    for day, (column, rows) in enumerate([(first, 2), (second, 4), (first, 2), (second, 2)]):
+        files.append(put_column(rap, day, column))
+        report = lake.sync("--key", "k")
+        check(merged if day else first)
+        assert (report["rows"], report["before"]["files"]) == (rows, rows // 2)
+    for file in files[1::2]:
+        file.unlink()
+    lake.sync()
+    check(first)
+
+
+@pytest.mark.parametrize("options", [FLAT, FLAT[:2]])
+def test_column_leaves_the_copy_with_the_last_file_that_has_it(rap, lake, options):
+    def fields():
+        tables = map(read_file, files_of(rap.folder / "out"))
+        return {("old" in table.schema.names, table.schema.field("info").type.num_fields) for table in tables}
+
+    for day, more in enumerate([{"old": 1, "info": {"a": 1, "b": 2}}, {"info": {"a": 1, "b": 2}}, {}, {}]):
+        lake.put(day, **{"info": {"a": 1}} | more)
+        assert lake.sync(*options)["rows"] == 6
+    assert fields() == {(True, 2)}
+    for left in [(False, 2), (False, 1), (False, 1)]:
+        lake.remove(min(lake.files))
+        lake.sync()
+        assert fields() == {left}
+        lake.assert_copied()
 
 
 def test_a_new_column_costs_one_day_and_a_new_type_every_row(rap, lake):

@@ -23,12 +23,14 @@ struct rap_destination {
     rap_lineage lineage;
     rap_listing input;
     RAP_VECTOR(source_places)
-    origins; /* For each file of the input, its rows' places in the source. */
+    origins;                     /* For each file of the input, its rows' places in the source. */
+    RAP_VECTOR(bool) is_witness; /* Likewise. */
     bool reads_itself;
     const rap_names *table_folders;
     rap_sync_holds holds;
     const rap_field *earlier_schema, *earlier_stored; /* Of the batches that --sync keeps. */
-    rap_bytes schema, stored_schema;                  /* For the manifest. */
+    rap_bytes schema, stored_schema;                  /* For the manifest, with the next. */
+    rap_meanings meanings;
     const char *name_prefix;
     rap_stale_paths stale; /* What --overwrite deletes, unless it writes that path. */
     bool is_claimed;
@@ -53,6 +55,17 @@ const rap_listing *rap_destination_source(const rap_destination *destination) {
 
 const rap_listing *rap_destination_input(const rap_destination *destination) {
     return &destination->input;
+}
+
+const bool *rap_destination_witnesses(const rap_destination *destination) {
+    return destination->is_witness.items;
+}
+
+size_t rap_destination_skipped_files(const rap_destination *destination) {
+    size_t count = 0;
+    for (size_t i = 0; i < destination->source.listing->files.count; i++)
+        count += !destination->lineage.is_read[i];
+    return count;
 }
 
 static bool syncs(const rap_destination *self) {
@@ -95,13 +108,18 @@ static rap_bytes pack_schema(const rap_field *schema, rap_arena *arena) {
 }
 
 rap_status rap_destination_set_schema(rap_destination *destination, const rap_field *schema,
-                                      const rap_field *stored) {
+                                      const rap_field *stored, rap_meanings meanings) {
     if (destination->reads_itself) return RAP_OK;
     destination->schema = pack_schema(schema, destination->arena);
     destination->stored_schema = pack_schema(stored, destination->arena);
-    if (!destination->earlier_schema || rap_sync_schema_fits(destination->earlier_schema, schema))
-        return RAP_OK;
-    return rap_fail(RAP_NEEDS_REBUILD, "the source's columns have changed");
+    destination->meanings = meanings;
+    if (!destination->earlier_schema) return RAP_OK;
+    if (!rap_sync_schema_fits(destination->earlier_schema, schema))
+        return rap_fail(RAP_NEEDS_REBUILD, "the source's columns have changed");
+    if (!rap_sync_meanings_fit(&destination->folder.manifest, meanings))
+        return rap_fail(RAP_NEEDS_REBUILD,
+                        "a column's Arrow type or ordered categories have changed");
+    return RAP_OK;
 }
 
 const rap_object *rap_destination_kept_file(const rap_destination *destination) {
@@ -143,7 +161,9 @@ static rap_status separate_leftovers(rap_destination *self) {
     return RAP_OK;
 }
 
-static void add_input(rap_destination *self, rap_listed_file file, source_places origins) {
+static void add_input(rap_destination *self, rap_listed_file file, source_places origins,
+                      bool is_witness) {
+    *RAP_PUSH(self->arena, &self->is_witness) = is_witness;
     *RAP_PUSH(self->arena, &self->input.files) = file;
     *RAP_PUSH(self->arena, &self->origins) = origins;
 }
@@ -152,10 +172,31 @@ static void choose_source_files(rap_destination *self) {
     const rap_listing *source = self->source.listing;
     self->input = *source;
     memset(&self->input.files, 0, sizeof self->input.files);
+    self->origins.count = self->is_witness.count = 0;
     for (uint32_t i = 0; i < source->files.count; i++)
-        if (self->lineage.is_read[i])
+        if (self->lineage.is_read[i] || self->lineage.is_witness[i])
             add_input(self, source->files.items[i],
-                      (source_places){rap_arena_duplicate(self->arena, &i, sizeof i), 1, 1});
+                      (source_places){rap_arena_duplicate(self->arena, &i, sizeof i), 1, 1},
+                      !self->lineage.is_read[i]);
+}
+
+static rap_status fail_with_more_input(rap_destination *self) {
+    choose_source_files(self);
+    return rap_fail(RAP_HAS_MORE_INPUT, "more of the source must be read");
+}
+
+rap_status rap_destination_note_forms(rap_destination *destination, const uint64_t *forms) {
+    rap_lineage *lineage = &destination->lineage;
+    if (destination->reads_itself) return RAP_OK;
+    for (size_t i = 0; i < destination->origins.count; i++)
+        lineage->forms[destination->origins.items[i].items[0]] = forms[i];
+    if (!destination->earlier_schema) return RAP_OK;
+    for (size_t i = 0; i < lineage->old.sources.count; i++)
+        if (!lineage->old.sources.items[i].form)
+            return rap_fail(RAP_NEEDS_REBUILD, "the manifest does not describe the source's files");
+    if (!rap_sync_needs_witnesses(lineage)) return RAP_OK;
+    rap_sync_call_witnesses(lineage);
+    return fail_with_more_input(destination);
 }
 
 /* The files of the replaced batches, the oldest first, so that equal rows keep their order. */
@@ -178,7 +219,7 @@ static rap_status choose_own_files(rap_destination *self) {
             const rap_object *object = g_hash_table_lookup(objects, batch->files.items[j].path);
             rap_listed_file file = {.object = *object};
             RAP_TRY(rap_partitions_parse(self->arena, object->path, &file.constants));
-            add_input(self, file, origins);
+            add_input(self, file, origins, false);
         }
     }
     return RAP_OK;
@@ -188,6 +229,7 @@ static rap_status read_earlier_schemas(rap_destination *self) {
     const rap_manifest *old = &self->folder.manifest;
     self->schema = old->schema;
     self->stored_schema = old->stored_schema;
+    self->meanings = old->meanings;
     if (!old->batches.count || self->options->rebuilds) return RAP_OK;
     rap_status status = rap_schema_unpack(self->arena, old->schema, &self->earlier_schema);
     if (!status) status = rap_schema_unpack(self->arena, old->stored_schema, &self->earlier_stored);
@@ -215,6 +257,7 @@ static rap_status plan_sync(rap_destination *self) {
         RAP_TRY(rap_sync_plan_update(lineage, &self->holds));
     self->reads_itself = options->merges && !options->blobs.count && !options->cogroup;
     if (self->reads_itself) self->earlier_stored = NULL;
+    if (!options->merges && rap_sync_has_lost_form(lineage)) rap_sync_call_witnesses(lineage);
 
     const rap_field *table = self->source.listing->schema;
     if (table && !options->partition_by.count && !options->rebuilds)
@@ -226,7 +269,7 @@ static rap_status plan_sync(rap_destination *self) {
         return RAP_OK;
     if (!memchr(lineage->is_read, true, self->source.listing->files.count))
         rap_lineage_rewrite_batch(lineage, lineage->old.batches.count - 1);
-    return rap_destination_set_schema(self, table, table);
+    return rap_destination_set_schema(self, table, table, (rap_meanings){0});
 }
 
 static rap_status plan_append(rap_destination *self) {
@@ -240,7 +283,7 @@ static rap_status plan_append(rap_destination *self) {
 static rap_status make_plan(rap_destination *self, bool folder_exists) {
     rap_folder_contents *folder = &self->folder;
     if (folder_exists) RAP_TRY(rap_folder_contents_read(folder, &self->source, self->arena));
-    self->existing.count = self->leftovers.count = self->origins.count = 0;
+    self->existing.count = self->leftovers.count = self->origins.count = self->is_witness.count = 0;
     RAP_TRY(separate_leftovers(self));
     if (self->existing.count && self->options->existing == RAP_EXISTING_REFUSE)
         return rap_folder_contents_fail_holds(
@@ -346,11 +389,20 @@ static rap_status start_sync(rap_destination *self) {
     return rap_manifest_write(folder->context, folder->url, &start);
 }
 
+/* A key has one row in a folder of cogroups, so such a folder is one batch. Only the rows tell
+ * which folders they go to. */
+static rap_status claim_for_sync(rap_destination *self, rap_names claims) {
+    bool has_more = false;
+    if (self->options->cogroup)
+        RAP_TRY(rap_sync_plan_refill(&self->lineage, &self->holds, claims, &has_more));
+    return has_more ? fail_with_more_input(self) : start_sync(self);
+}
+
 rap_status rap_destination_claim(rap_destination *destination, rap_names claims) {
     rap_folder_contents *folder = &destination->folder;
     rap_arena *arena = destination->arena;
     RAP_TRY(check_claims(destination, claims));
-    if (syncs(destination)) return start_sync(destination);
+    if (syncs(destination)) return claim_for_sync(destination, claims);
     if (!claims.count && !folder->is_unfinished) return RAP_OK;
     if (!folder->lock) RAP_TRY(make_folder(destination));
     for (size_t i = 0; i < destination->leftovers.count; i++)
@@ -436,6 +488,7 @@ static rap_status write_manifest(const rap_destination *self, rap_manifest *out)
     out->arguments = self->options->arguments;
     out->schema = self->schema;
     out->stored_schema = self->stored_schema;
+    out->meanings = self->meanings;
     RAP_TRY(rap_folder_lock_check(self->folder.lock));
     return rap_manifest_write(self->folder.context, self->folder.url, out);
 }

@@ -15,8 +15,10 @@
 #include "builder/source/listing.h"
 #include "builder/source/manifest.h"
 
-/* A code that stays inside the rewrite. */
+/* Codes that stay inside the rewrite. After the second, the input has grown and nothing is claimed:
+ * start again from rap_destination_input. */
 #define RAP_NEEDS_REBUILD ((rap_code)65)
+#define RAP_HAS_MORE_INPUT ((rap_code)66)
 
 /* Lives in an arena, and holds the folder's lock until that is freed. */
 typedef struct rap_destination rap_destination;
@@ -31,6 +33,12 @@ const rap_listing *rap_destination_source(const rap_destination *destination);
 /* The files to read: the source, less those whose rows the destination has and keeps. For a merge
  * it may be files of the destination itself. */
 const rap_listing *rap_destination_input(const rap_destination *destination);
+
+/* For each file of the input, whether only its footer counts. May be NULL. */
+const bool *rap_destination_witnesses(const rap_destination *destination);
+
+/* The number of the source's files whose rows are not read. */
+size_t rap_destination_skipped_files(const rap_destination *destination);
 
 /* The options by which that input is to be written. */
 const rap_rewrite_options *rap_destination_options(const rap_destination *destination,
@@ -49,11 +57,15 @@ bool rap_destination_keeps_files(const rap_destination *destination);
 /* The columns that the source's files had in the last --sync, or NULL. */
 const rap_field *rap_destination_earlier_columns(const rap_destination *destination);
 
-/* Records the source's columns, and those of them that its files hold. It fails with
- * RAP_NEEDS_REBUILD if --sync must write every row again to give the files one schema. */
+/* Records the form of each file of the input. It may fail with either of the codes above. */
+RAP_MUST_USE rap_status rap_destination_note_forms(rap_destination *destination,
+                                                   const uint64_t *forms);
+
+/* Records the source's columns, those of them that its files hold, and their meanings. It fails
+ * with RAP_NEEDS_REBUILD if --sync must write every row again to give the files one schema. */
 RAP_MUST_USE rap_status rap_destination_set_schema(rap_destination *destination,
-                                                   const rap_field *schema,
-                                                   const rap_field *stored);
+                                                   const rap_field *schema, const rap_field *stored,
+                                                   rap_meanings meanings);
 
 /* One of the data files of moved rows that --append keeps, or NULL. */
 const rap_object *rap_destination_kept_file(const rap_destination *destination);
@@ -61,7 +73,7 @@ const rap_object *rap_destination_kept_file(const rap_destination *destination);
 /* What the names of files of moved rows start with: `part-`, eight letters and `-`. */
 const char *rap_destination_name_prefix(const rap_destination *destination);
 
-/* Call it once, with claims as marker.h describes them. */
+/* Call it once, with claims as marker.h describes them. It may fail with RAP_HAS_MORE_INPUT. */
 RAP_MUST_USE rap_status rap_destination_claim(rap_destination *destination, rap_names claims);
 
 const char *rap_destination_url(const rap_destination *destination, const char *path,

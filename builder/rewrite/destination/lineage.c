@@ -30,7 +30,8 @@ static rap_manifest_source describe(const rap_lineage *self, size_t listed) {
                                  file->object.identity ? file->object.identity : "",
                                  file->deletes_digest,
                                  content_digest(extent->context, &file->object),
-                                 rap_manifest_folder_of(self->arena, file->object.path)};
+                                 rap_manifest_folder_of(self->arena, file->object.path),
+                                 self->forms[listed]};
 }
 
 static bool is_unchanged(const rap_source_extent *extent, size_t listed,
@@ -94,6 +95,7 @@ static void find_moved_sources(rap_lineage *self) {
         self->sources[found - 1] = (rap_recorded_source){RAP_RECORDED_SAME, i};
         rap_manifest_source moved = describe(self, i);
         moved.folder = self->old.sources.items[found - 1].folder;
+        moved.form = self->old.sources.items[found - 1].form;
         self->old.sources.items[found - 1] = moved;
         g_hash_table_remove(missing, name);
     }
@@ -136,6 +138,8 @@ rap_lineage rap_lineage_new(const rap_source_extent *extent, rap_manifest old,
                         .batch_of_file = g_hash_table_new(g_str_hash, g_str_equal),
                         .is_read = RAP_NEW(arena, bool, extent->listing->files.count),
                         .is_read_whole = RAP_NEW(arena, bool, extent->listing->files.count),
+                        .is_witness = RAP_NEW(arena, bool, extent->listing->files.count),
+                        .forms = RAP_NEW(arena, uint64_t, extent->listing->files.count),
                         .replaced_rows = g_hash_table_new(g_str_hash, g_str_equal)};
     rap_arena_defer(arena, free_table, self.replaced_rows);
     rap_arena_defer(arena, free_table, self.batch_of_file);

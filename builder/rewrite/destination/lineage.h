@@ -36,6 +36,8 @@ typedef struct {
 
     /* For each listed file. One that is not read whole gives only its rows of replaced batches. */
     bool *is_read, *is_read_whole;
+    bool *is_witness;          /* Its footer is read, even if its rows are not. */
+    uint64_t *forms;           /* Of those that are read. */
     GHashTable *replaced_rows; /* Each is a file's place in the listing, a space and a folder. */
 
     /* Their sources are places in the listing. */

@@ -103,6 +103,62 @@ bool rap_sync_schema_fits(const rap_field *earlier, const rap_field *now) {
     return shared == earlier->child_count;
 }
 
+static GHashTable *new_digest_set(void) {
+    return g_hash_table_new(g_int64_hash, g_int64_equal);
+}
+
+bool rap_sync_meanings_fit(const rap_manifest *earlier, rap_meanings now) {
+    g_autoptr(GHashTable) known = new_digest_set();
+    for (size_t i = 0; i < now.count; i++) g_hash_table_add(known, &now.items[i]);
+    for (size_t i = 0; i < earlier->meanings.count; i++)
+        if (!g_hash_table_contains(known, &earlier->meanings.items[i])) return false;
+    return true;
+}
+
+/* ---- Witnesses ---- */
+
+static bool has_form_outside(const rap_lineage *lineage, rap_recorded_state state,
+                             GHashTable *forms) {
+    for (size_t i = 0; i < lineage->old.sources.count; i++)
+        if (lineage->sources[i].state == state &&
+            !g_hash_table_contains(forms, &lineage->old.sources.items[i].form))
+            return true;
+    return false;
+}
+
+void rap_sync_call_witnesses(rap_lineage *lineage) {
+    RAP_ARENA(scratch);
+    size_t count = lineage->extent->listing->files.count;
+    uint64_t **forms = RAP_NEW(&scratch, uint64_t *, count);
+    for (size_t i = 0; i < lineage->old.sources.count; i++)
+        if (lineage->sources[i].state == RAP_RECORDED_SAME)
+            forms[lineage->sources[i].listed] = &lineage->old.sources.items[i].form;
+    g_autoptr(GHashTable) seen = new_digest_set();
+    for (size_t i = 0; i < count; i++)
+        lineage->is_witness[i] = forms[i] && g_hash_table_add(seen, forms[i]);
+}
+
+bool rap_sync_needs_witnesses(const rap_lineage *lineage) {
+    g_autoptr(GHashTable) seen = new_digest_set();
+    for (size_t i = 0; i < lineage->extent->listing->files.count; i++)
+        if (lineage->is_read[i]) g_hash_table_add(seen, &lineage->forms[i]);
+    for (size_t i = 0; i < lineage->old.sources.count; i++) {
+        rap_recorded_source source = lineage->sources[i];
+        if (source.state == RAP_RECORDED_SAME &&
+            (lineage->is_read[source.listed] || lineage->is_witness[source.listed]))
+            g_hash_table_add(seen, &lineage->old.sources.items[i].form);
+    }
+    return has_form_outside(lineage, RAP_RECORDED_SAME, seen);
+}
+
+bool rap_sync_has_lost_form(const rap_lineage *lineage) {
+    g_autoptr(GHashTable) left = new_digest_set();
+    for (size_t i = 0; i < lineage->old.sources.count; i++)
+        if (lineage->sources[i].state != RAP_RECORDED_GONE)
+            g_hash_table_add(left, &lineage->old.sources.items[i].form);
+    return has_form_outside(lineage, RAP_RECORDED_GONE, left);
+}
+
 /* ---- Folders. A batch is written again from those rows of its sources that go to its folder, so
  * the rows of an unchanged file must never go to another. ---- */
 
@@ -216,6 +272,13 @@ static bool is_sound(const rap_lineage *lineage, size_t number) {
            !has_source(lineage, number, RAP_RECORDED_GONE);
 }
 
+static rap_status replace_batch(rap_lineage *lineage, const rap_sync_holds *holds, size_t number) {
+    if (has_source(lineage, number, RAP_RECORDED_HELD))
+        RAP_TRY(rap_backlog_check(&holds->state.backlog, false));
+    rap_lineage_rewrite_batch(lineage, number);
+    return RAP_OK;
+}
+
 rap_status rap_sync_plan_update(rap_lineage *lineage, const rap_sync_holds *holds) {
     size_t count = lineage->extent->listing->files.count;
     for (size_t i = 0; i < count; i++)
@@ -228,10 +291,26 @@ rap_status rap_sync_plan_update(rap_lineage *lineage, const rap_sync_holds *hold
     bool has_new = memchr(lineage->is_read, true, count) != NULL;
     for (size_t i = 0; i < lineage->old.batches.count; i++) {
         bool is_empty = !lineage->old.batches.items[i].sources.count;
-        if (is_sound(lineage, i) && !(is_empty && has_new)) continue;
-        if (has_source(lineage, i, RAP_RECORDED_HELD))
-            RAP_TRY(rap_backlog_check(&holds->state.backlog, false));
-        rap_lineage_rewrite_batch(lineage, i);
+        if (!is_sound(lineage, i) || (is_empty && has_new))
+            RAP_TRY(replace_batch(lineage, holds, i));
+    }
+    return RAP_OK;
+}
+
+rap_status rap_sync_plan_refill(rap_lineage *lineage, const rap_sync_holds *holds, rap_names claims,
+                                bool *has_more) {
+    RAP_ARENA(scratch);
+    g_autoptr(GHashTable) folders = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < claims.count; i++)
+        g_hash_table_add(folders, (void *)rap_manifest_folder_of(&scratch, claims.items[i]));
+    *has_more = false;
+    for (size_t i = 0; i < lineage->old.batches.count; i++) {
+        const char *path = lineage->old.batches.items[i].files.items[0].path;
+        if (lineage->batches[i].is_replaced ||
+            !g_hash_table_contains(folders, rap_manifest_folder_of(&scratch, path)))
+            continue;
+        RAP_TRY(replace_batch(lineage, holds, i));
+        *has_more = true;
     }
     return RAP_OK;
 }

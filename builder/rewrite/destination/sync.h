@@ -3,7 +3,9 @@
  *  1. A reader of the manifest sees each source row once. Files that it does not name are not data.
  *  2. A pass writes only new names, commits, and then retires the files that it has replaced.
  *  3. So a kill leaves nothing but files that the manifest does not name, for a later run to
- * retire.
+ *     retire.
+ *  4. A pass sees a footer of each form that the source has, so it makes the schema and refuses
+ * what a full rewrite would. Where the files that it reads lack a form, it opens a *witness*.
  */
 #pragma once
 
@@ -41,6 +43,20 @@ RAP_MUST_USE rap_status rap_sync_find_holds(rap_lineage *lineage, const char *wa
  * if such a batch also has rows that are held. */
 RAP_MUST_USE rap_status rap_sync_plan_update(rap_lineage *lineage, const rap_sync_holds *holds);
 
+/* Marks the first unchanged file of each form as a witness. */
+void rap_sync_call_witnesses(rap_lineage *lineage);
+
+/* Whether an unchanged file has a form that no witness has, and no file that is read. */
+bool rap_sync_needs_witnesses(const rap_lineage *lineage);
+
+/* Whether a form has left the source with the files that are gone. */
+bool rap_sync_has_lost_form(const rap_lineage *lineage);
+
+/* Replaces the batches that are kept in the folders of `claims`, and says if there were any. Fails
+ * if one has rows that are held. */
+RAP_MUST_USE rap_status rap_sync_plan_refill(rap_lineage *lineage, const rap_sync_holds *holds,
+                                             rap_names claims, bool *has_more);
+
 /* Replaces the smallest batches of each folder that has too many or has stopped growing, and reads
  * their sources. */
 void rap_sync_plan_merge(rap_lineage *lineage);
@@ -50,6 +66,9 @@ void rap_sync_count_merges(const rap_lineage *lineage, bool is_merge);
 
 /* Whether files of the columns `now` can stand beside those of `earlier`. */
 bool rap_sync_schema_fits(const rap_field *earlier, const rap_field *now);
+
+/* Whether each column of the manifest's files has one of the meanings `now`. */
+bool rap_sync_meanings_fit(const rap_manifest *earlier, rap_meanings now);
 
 /* Whether rap_sync_tidy would change the folder. */
 bool rap_sync_is_untidy(const rap_folder_contents *folder, int64_t keep_replaced);

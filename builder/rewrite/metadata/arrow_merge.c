@@ -5,6 +5,7 @@
 #include "lib/rows/arrow/type.h"
 
 #include <glib.h>
+#include <xxhash.h>
 
 enum { DURATION_TYPE = 18, ZONE_SLOT = 1, DEFAULT_DURATION_UNIT = 1 };
 
@@ -189,6 +190,38 @@ void rap_arrow_merge_add(rap_arrow_merge *merge, const rap_parquet_shape *stored
 bool rap_arrow_merge_is_ordered(const rap_arrow_merge *merge, const char *column) {
     const merged_field *known = find_child(&merge->root, column, 0);
     return known && known->arrow.index_bits && known->arrow.is_ordered;
+}
+
+static uint64_t mix(uint64_t digest, rap_bytes bytes) {
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, digest);
+}
+
+static uint64_t digest_field(const merged_field *self) {
+    const rap_embedded_field *arrow = &self->arrow;
+    const rap_categories *order = arrow->is_ordered ? &self->categories : &(rap_categories){0};
+    /* Parquet's own types say as much as these. */
+    bool is_plain = arrow->type.id <= RAP_ARROW_BOOL || arrow->type.id == RAP_ARROW_STRUCT;
+    rap_embedded_type type = is_plain ? (rap_embedded_type){0} : arrow->type;
+    const int64_t facts[] = {type.id,           type.scalars[0],        type.scalars[1],
+                             type.scalars[2],   arrow->index_bits != 0, order->is_ordered,
+                             order->is_disputed};
+    uint64_t digest = mix(XXH3_64bits(facts, sizeof facts), rap_bytes_of_text(self->name));
+    digest = mix(digest, self->zone);
+    for (size_t i = 0; i < order->values.count; i++) digest = mix(digest, order->values.items[i]);
+    for (size_t i = 0; i < arrow->metadata.count; i++) {
+        rap_parquet_key_value pair = arrow->metadata.items[i];
+        if (rap_bytes_starts_with(pair.key, EXTENSION_PREFIX))
+            digest += mix(mix(0, pair.key), pair.value);
+    }
+    for (size_t i = 0; i < self->children.count; i++)
+        digest =
+            XXH3_64bits_withSeed(&digest, sizeof digest, digest_field(&self->children.items[i]));
+    return digest;
+}
+
+uint64_t rap_arrow_merge_meaning(const rap_arrow_merge *merge, const char *column) {
+    const merged_field *known = find_child(&merge->root, column, 0);
+    return known ? digest_field(known) : 0;
 }
 
 /* ---- Fitting ---- */

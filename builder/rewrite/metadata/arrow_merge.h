@@ -17,6 +17,10 @@ void rap_arrow_merge_add(rap_arrow_merge *merge, const rap_parquet_shape *stored
 /* Whether the files give the top-level column ordered categories. */
 bool rap_arrow_merge_is_ordered(const rap_arrow_merge *merge, const char *column);
 
+/* A digest of what the files together say of a top-level column, or 0 if none has it. It leaves out
+ * what may differ between the files of one copy, such as unordered categories. */
+uint64_t rap_arrow_merge_meaning(const rap_arrow_merge *merge, const char *column);
+
 /* Makes the Arrow schema of `file`, and points each item of `categories` at those of a leaf, if it
  * has any. The items of the top-level list named `grouped`, which may be NULL, are source rows.
  * Fails if the files disagree on what one of its columns means. */

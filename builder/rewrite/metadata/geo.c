@@ -61,6 +61,20 @@ static bool have_same_meaning(json_object *a, json_object *b) {
            (agree_on(a, b, "edges") || (is_planar(a) && is_planar(b)));
 }
 
+void rap_geo_put_meaning(rap_buffer *out, json_object *document) {
+    static const char *const members[] = {"crs", "encoding", "epoch", "edges"};
+    if (!columns_of(document)) return;
+    json_object_iter geometry;
+    json_object_object_foreachC(columns_of(document), geometry) {
+        rap_buffer_put_text(out, geometry.key);
+        for (size_t i = 0; i < RAP_COUNT(members); i++) {
+            json_object *value;
+            if (json_object_object_get_ex(geometry.val, members[i], &value))
+                rap_buffer_format(out, " %s %s", members[i], json_object_to_json_string(value));
+        }
+    }
+}
+
 /* An empty list of types means any. */
 static void merge_geometry(json_object *geometry, json_object *other) {
     static const char *const optional[] = {"bbox", "orientation", "covering"};

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "builder/rewrite/metadata/drops.h"
+#include "lib/base/buffer.h"
 #include "lib/base/document.h"
 
 #define RAP_GEO_KEY "geo"
 
 /* Leaves out what was dropped. Returns false if no geometry is left. */
 bool rap_geo_drop(json_object *document, const rap_drop *drops);
+
+/* Appends what decides the meaning of a file's geometries. `document` may be NULL. */
+void rap_geo_put_meaning(rap_buffer *out, json_object *document);
 
 /* Starts as {0}. Its JSON lives in the arena that it is given. */
 typedef struct {

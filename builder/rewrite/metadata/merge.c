@@ -10,6 +10,8 @@
 #include "lib/parquet/calendar.h"
 #include "lib/parquet/layout/directory.h"
 
+#include <xxhash.h>
+
 /* The most keys that a warning names. */
 #define MOST_NAMED_KEYS 20
 
@@ -65,6 +67,26 @@ rap_status rap_file_metadata_read(const rap_parquet_file *file, rap_arena *arena
     out->pandas = parse_value(&out->pairs, RAP_PANDAS_KEY, arena);
     out->index = rap_pandas_store_index(out->pandas, file->schema.root, file->row_count, arena);
     return RAP_OK;
+}
+
+uint64_t rap_file_metadata_digest(const rap_file_metadata *file) {
+    RAP_ARENA(scratch);
+    RAP_BUFFER(facts);
+    const rap_parquet_schema *schema = &file->file->schema;
+    rap_arrow_merge *alone = rap_arrow_merge_new(&scratch);
+    rap_arrow_merge_add(alone, schema->shape, file->arrow, file->categories);
+    for (size_t i = 0; i < schema->root->child_count; i++)
+        rap_buffer_put_u64(&facts, rap_arrow_merge_meaning(alone, schema->root->children[i].name));
+    for (size_t i = 0; i < schema->leaf_count; i++)
+        if (schema->leaves[i].field->annotation >= RAP_ANNOTATION_GEOMETRY)
+            rap_buffer_put_bytes(&facts, schema->elements[schema->leaves[i].element].logical_type);
+    rap_geo_put_meaning(&facts, parse_value(&file->pairs, RAP_GEO_KEY, &scratch));
+    const rap_parquet_key_value *spark =
+        rap_key_value_find(&file->pairs, rap_bytes_of_text(RAP_SPARK_SCHEMA_KEY));
+    if (spark) rap_buffer_put_bytes(&facts, spark->value);
+    if (file->index.column) rap_buffer_put_text(&facts, file->index.column);
+    rap_buffer_put_u8(&facts, file->index.is_default);
+    return XXH3_64bits(facts.data, facts.size);
 }
 
 /* ---- Merging ---- */
@@ -159,6 +181,10 @@ void rap_metadata_merge_add(rap_metadata_merge *merge, const rap_file_metadata *
 }
 
 /* ---- Finishing ---- */
+
+uint64_t rap_metadata_merge_meaning(const rap_metadata_merge *merge, const char *column) {
+    return rap_arrow_merge_meaning(merge->arrow, column);
+}
 
 rap_status rap_metadata_merge_check_folder(const rap_metadata_merge *merge, const char *column) {
     if (!rap_arrow_merge_is_ordered(merge->arrow, column)) return RAP_OK;

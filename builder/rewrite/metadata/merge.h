@@ -22,6 +22,10 @@ typedef struct {
 RAP_MUST_USE rap_status rap_file_metadata_read(const rap_parquet_file *file, rap_arena *arena,
                                                rap_file_metadata *out);
 
+/* A digest of what the file says its columns mean. A file adds no meaning to a merge that has one
+ * with the same columns and the same digest. */
+uint64_t rap_file_metadata_digest(const rap_file_metadata *file);
+
 /* Lives in an arena. */
 typedef struct rap_metadata_merge rap_metadata_merge;
 
@@ -29,6 +33,9 @@ rap_metadata_merge *rap_metadata_merge_new(rap_arena *arena);
 
 /* Keeps nothing of the file's arena. */
 void rap_metadata_merge_add(rap_metadata_merge *merge, const rap_file_metadata *file);
+
+/* See rap_arrow_merge_meaning. What the other schemas say is either kept or refused. */
+uint64_t rap_metadata_merge_meaning(const rap_metadata_merge *merge, const char *column);
 
 /* Fails if a folder's name cannot say all that the files say of the top-level `column`. */
 RAP_MUST_USE rap_status rap_metadata_merge_check_folder(const rap_metadata_merge *merge,

@@ -9,6 +9,7 @@
 #include "lib/rows/schema.h"
 
 #include <pthread.h>
+#include <xxhash.h>
 
 /* Footers of a remote store are waited for, not worked on. */
 #define REMOTE_THREADS 32
@@ -23,6 +24,7 @@ typedef struct {
     rap_input_options options;
     rap_arena *arena;
     uint64_t *first_rows;
+    uint64_t *forms;
     rap_range_index *indexes;
     rap_file_list files;
     rap_key_set seen_schemas;
@@ -51,13 +53,14 @@ static void plan_splits(input_builder *self, const rap_parquet_footer *footer, s
     }
 }
 
-/* `path` is empty for files that are not in the listing. */
-static void note_schema(input_builder *self, const char *path, const rap_field *schema,
-                        const rap_field *stored, const rap_column *constants) {
+static void note_schema(input_builder *self, const rap_opened_file *opened, size_t number) {
+    const rap_listed_file *listed = &self->out->listing->files.items[number];
+    const rap_field *stored = opened->parquet.schema.root;
     RAP_BUFFER(packed);
-    rap_schema_pack(&packed, schema);
+    rap_schema_pack(&packed, opened->schema);
     size_t size = packed.size;
     rap_buffer_put_varint(&packed, stored->child_count);
+    self->forms[number] = XXH3_64bits_withSeed(packed.data, packed.size, self->forms[number]) | 1;
     uint32_t seen = rap_key_set_add(&self->seen_schemas, rap_buffer_bytes(&packed));
     if (seen == self->schemas.count) {
         *RAP_PUSH(self->arena, &self->schemas) =
@@ -65,10 +68,10 @@ static void note_schema(input_builder *self, const char *path, const rap_field *
         *RAP_PUSH(self->arena, &self->stored) = rap_field_copy(self->arena, stored);
     }
     rap_file *file = RAP_NEW(self->arena, rap_file, 1);
-    *file =
-        (rap_file){.path = path,
-                   .schema = self->schemas.items[seen],
-                   .constants = rap_listing_unshadowed_constants(self->arena, stored, constants)};
+    *file = (rap_file){
+        .path = listed->object.path,
+        .schema = self->schemas.items[seen],
+        .constants = rap_listing_unshadowed_constants(self->arena, stored, listed->constants)};
     *RAP_PUSH(self->arena, &self->files) = file;
 }
 
@@ -101,18 +104,21 @@ static rap_status add_file(input_builder *self, const rap_opened_file *file,
                            const rap_file_metadata *metadata, size_t number) {
     rap_rewrite_input *out = self->out;
     const rap_listed_file *listed = &out->listing->files.items[number];
-    self->first_rows[number + 1] = self->first_rows[number] + file->parquet.row_count;
-    out->bytes += file->object->size;
+    self->first_rows[number + 1] = self->first_rows[number];
+    if (self->options.is_witness && self->options.is_witness[number]) {
+        out->witness_count++;
+    } else {
+        self->first_rows[number + 1] += file->parquet.row_count;
+        out->bytes += file->object->size;
+        plan_splits(self, &file->parquet.footer, number);
+    }
     out->permissions &= listed->object.permissions;
-    plan_splits(self, &file->parquet.footer, number);
     if (metadata->file) rap_metadata_merge_add(self->options.metadata, metadata);
     self->indexes[number] = metadata->index;
     if (metadata->index.column)
         self->indexes[number].column =
             rap_arena_text(self->arena, rap_bytes_of_text(metadata->index.column));
-    if (!out->listing->schema)
-        note_schema(self, listed->object.path, file->schema, file->parquet.schema.root,
-                    listed->constants);
+    if (!out->listing->schema) note_schema(self, file, number);
     return add_spatial_types(self, &file->parquet);
 }
 
@@ -128,6 +134,7 @@ static rap_status read_footer(void *state, size_t number, size_t worker) {
                               (rap_parquet_schema_options){0}, &scratch, &file);
     if (!status && self->options.metadata && !listing->schema)
         status = rap_file_metadata_read(&file.parquet, &scratch, &metadata);
+    if (!status && metadata.file) self->forms[number] = rap_file_metadata_digest(&metadata);
 
     pthread_mutex_lock(&self->mutex);
     while (self->turn != number) pthread_cond_wait(&self->turn_ended, &self->mutex);
@@ -163,7 +170,7 @@ static rap_status join_schemas(input_builder *self) {
                                            .root = out->listing->root,
                                            .excludes = out->listing->excludes,
                                            .files = &self->files,
-                                           .history.preferred = self->options.earlier};
+                                           .history.preferred = self->options.preferred};
     bool is_disputed = false;
     RAP_TRY(rap_common_schema_sketch(&input, self->arena, &out->schema, &is_disputed));
     if (is_disputed) {
@@ -191,6 +198,7 @@ rap_status rap_rewrite_input_open(const rap_context *context, const rap_listing 
                           .options = options,
                           .arena = arena,
                           .first_rows = RAP_NEW(arena, uint64_t, count + 1),
+                          .forms = RAP_NEW(arena, uint64_t, count),
                           .indexes = RAP_NEW(arena, rap_range_index, count),
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
                           .turn_ended = PTHREAD_COND_INITIALIZER};
@@ -201,12 +209,11 @@ rap_status rap_rewrite_input_open(const rap_context *context, const rap_listing 
                                .first_rows = self.first_rows,
                                .indexes = self.indexes,
                                .permissions = count ? 0666 : 0};
-    if (options.earlier && !listing->schema)
-        note_schema(&self, "", options.earlier, options.earlier, NULL);
     size_t threads = rap_url_is_local(listing->root) ? rap_pool_width() : REMOTE_THREADS;
     rap_status status = rap_pool_run_on_threads(threads, count, read_footer, &self);
     rap_key_set_free(&self.seen_schemas);
     RAP_TRY(status);
     if (listing->schema) return check_known(listing->schema, options.drops, arena);
+    if (options.note_forms) RAP_TRY(options.note_forms(options.state, self.forms));
     return self.files.count ? join_schemas(&self) : RAP_OK;
 }

@@ -32,6 +32,7 @@ typedef struct {
 
     const uint64_t *first_rows; /* Of each file, then the total. Deleted rows are counted. */
     uint64_t bytes;
+    size_t witness_count;
     uint32_t permissions; /* Those that every file gives, or 0 if they are not local. */
     RAP_VECTOR(rap_input_split) splits;
 
@@ -59,7 +60,15 @@ typedef struct {
     rap_names drops;
     /* Gathers the files' metadata, unless they are a table's. The schema is then fit for a copy. */
     rap_metadata_merge *metadata;
-    const rap_field *earlier; /* The columns of other files of this source, which it keeps. */
+    const rap_field *preferred; /* See rap_schema_history. */
+
+    /* For each file, whether it only adds to the schema and the metadata, and gives no rows. */
+    const bool *is_witness;
+
+    /* Needs `metadata`. Before the schema is made, it is told each file's form: a digest of its
+     * columns and their meaning, which is never 0. It is not called for a table. */
+    rap_status (*note_forms)(void *state, const uint64_t *forms);
+    void *state;
 } rap_input_options;
 
 /* `listing` has a file, or a schema. Types that cannot meet are an error that names two files,

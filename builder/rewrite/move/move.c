@@ -3,6 +3,7 @@
 #include "builder/rewrite/move/check.h"
 #include "builder/rewrite/move/input_schema.h"
 #include "builder/rewrite/move/sample.h"
+#include "builder/rewrite/options/columns.h"
 #include "lib/base/pool.h"
 
 #include <malloc.h>
@@ -161,16 +162,36 @@ static void record(void *destination, rap_manifest_batch batch) {
     rap_destination_record(destination, batch);
 }
 
+static rap_status note_forms(void *destination, const uint64_t *forms) {
+    return rap_destination_note_forms(destination, forms);
+}
+
+static rap_status set_schema(rap_destination *destination, const rap_rewrite_input *input,
+                             const rap_input_options *opening, rap_arena *arena) {
+    const rap_field *kept;
+    RAP_TRY(rap_rewrite_drop(input->schema, opening->drops, arena, &kept));
+    rap_meanings meanings = {0};
+    for (size_t i = 0; i < kept->child_count; i++) {
+        uint64_t meaning = rap_metadata_merge_meaning(opening->metadata, kept->children[i].name);
+        if (meaning) *RAP_PUSH(arena, &meanings) = meaning;
+    }
+    return rap_destination_set_schema(destination, input->schema, input->stored, meanings);
+}
+
 rap_status rap_move_run(const rap_rewrite_options *options, const rap_listing *source,
                         rap_destination *destination, rap_arena *arena,
                         rap_rewrite_report *report) {
     rap_rewrite_input input;
-    rap_input_options opening = {options->drops, rap_metadata_merge_new(arena),
-                                 rap_destination_earlier_columns(destination)};
+    rap_input_options opening = {.drops = options->drops,
+                                 .metadata = rap_metadata_merge_new(arena),
+                                 .preferred = rap_destination_earlier_columns(destination),
+                                 .is_witness = rap_destination_witnesses(destination),
+                                 .note_forms = note_forms,
+                                 .state = destination};
     RAP_TRY(rap_rewrite_input_open(options->context, source, opening, arena, &input));
     RAP_TRY(rap_input_type_folders(&input, options, rap_destination_source(destination),
                                    rap_destination_kept_file(destination), arena));
-    RAP_TRY(rap_destination_set_schema(destination, input.schema, input.stored));
+    RAP_TRY(set_schema(destination, &input, &opening, arena));
     input.wants_rows = wants_rows;
     input.wants_state = destination;
     input.table_folders = rap_destination_table_folders(destination);

@@ -281,8 +281,9 @@ rap_status rap_key_sample_measure(rap_key_sample *sample, const rap_rewrite_inpu
         bytes[key] = sample->keys[key].bytes;
         rows[key] = sample->keys[key].rows;
     }
-    *out = (rap_lake_stats){input->listing->files.count, input->bytes, median(files, sample->count),
-                            median(bytes, sample->count), median(rows, sample->count)};
+    *out = (rap_lake_stats){input->listing->files.count - input->witness_count, input->bytes,
+                            median(files, sample->count), median(bytes, sample->count),
+                            median(rows, sample->count)};
     if (!seeking) return RAP_OK;
     for (size_t key = 0; key < sample->count; key++) bytes[key] = sample->keys[key].sought_bytes;
     *seeking =
