@@ -81,6 +81,11 @@ const rap_remote *rap_remote_named(const char *scheme);
 /* Any URL that is not of an object store counts as one of a web server. */
 const rap_remote *rap_remote_of(const char *url);
 
+/* For the `download` and the `identity_of` of a store whose identity is an ETag without its quotes.
+ */
+rap_request rap_remote_pin_etag(rap_request request, const char *identity, rap_arena *arena);
+const char *rap_remote_etag_of(rap_arena *arena, const rap_http_reply *reply, const char *pinned);
+
 /* The request for a read of at least one byte, and the check of its reply. */
 rap_request rap_remote_read_request(rap_arena *arena, const rap_store_read *read);
 RAP_MUST_USE rap_status rap_remote_check_read(const rap_store_read *read,

@@ -5,6 +5,18 @@
 #include <glib.h>
 #include <inttypes.h>
 
+rap_request rap_remote_pin_etag(rap_request request, const char *identity, rap_arena *arena) {
+    if (identity)
+        rap_http_add_header(&request.http.headers, "if-match",
+                            rap_arena_format(arena, "\"%s\"", identity));
+    return request;
+}
+
+const char *rap_remote_etag_of(rap_arena *arena, const rap_http_reply *reply, const char *pinned) {
+    (void)pinned;
+    return rap_http_bare_etag(arena, rap_http_find_header(reply, "etag"));
+}
+
 rap_request rap_remote_read_request(rap_arena *arena, const rap_store_read *read) {
     const rap_object *object = read->object;
     rap_request request =

@@ -6,16 +6,7 @@
 #define TAG_HEADER "x-ms-meta-rapupload"
 
 static rap_request download(rap_arena *arena, const char *url, const char *identity) {
-    rap_request request = rap_azure_request("read", "GET", url, NULL);
-    if (identity)
-        rap_http_add_header(&request.http.headers, "if-match",
-                            rap_arena_format(arena, "\"%s\"", identity));
-    return request;
-}
-
-static const char *identity_of(rap_arena *arena, const rap_http_reply *reply, const char *pinned) {
-    (void)pinned;
-    return rap_http_bare_etag(arena, rap_http_find_header(reply, "etag"));
+    return rap_remote_pin_etag(rap_azure_request("read", "GET", url, NULL), identity, arena);
 }
 
 static bool has_header(const rap_http_reply *reply, const char *name, const char *value) {
@@ -31,7 +22,7 @@ static rap_status describe(const rap_context *context, const char *url, rap_aren
         has_header(&reply, "x-ms-meta-hdi_isfolder", "true"))
         return rap_fail(RAP_NOT_FOUND, "%s is a folder, not a file", url);
     *tag = rap_http_find_header(&reply, TAG_HEADER);
-    out->identity = identity_of(arena, &reply, NULL);
+    out->identity = rap_remote_etag_of(arena, &reply, NULL);
     out->modified = rap_http_parse_time(rap_http_find_header(&reply, "last-modified"));
     out->seems_archived = has_header(&reply, "x-ms-access-tier", "Archive");
     if (out->identity &&
@@ -152,7 +143,7 @@ const rap_remote rap_azure_remote = {
     .parse_authority = rap_azure_parse_authority,
     .full_url = rap_azure_full_url,
     .download = download,
-    .identity_of = identity_of,
+    .identity_of = rap_remote_etag_of,
     .describe = describe,
     .list_page = list_page,
     .deletion = deletion,

@@ -11,16 +11,7 @@
 #define TAG_HEADER "x-amz-meta-rap-upload"
 
 static rap_request download(rap_arena *arena, const char *url, const char *identity) {
-    rap_request request = rap_s3_request("read", "GET", url, NULL);
-    if (identity)
-        rap_http_add_header(&request.http.headers, "if-match",
-                            rap_arena_format(arena, "\"%s\"", identity));
-    return request;
-}
-
-static const char *identity_of(rap_arena *arena, const rap_http_reply *reply, const char *pinned) {
-    (void)pinned;
-    return rap_http_bare_etag(arena, rap_http_find_header(reply, "etag"));
+    return rap_remote_pin_etag(rap_s3_request("read", "GET", url, NULL), identity, arena);
 }
 
 /* A reply to HEAD has no body to give a reason in, not even that a token has expired. So a refused
@@ -59,7 +50,7 @@ static rap_status describe(const rap_context *context, const char *url, rap_aren
     RAP_TRY(call_head(context, &request, arena, &reply));
     out->seems_archived = shows_archived(&reply);
     *tag = rap_http_find_header(&reply, TAG_HEADER);
-    out->identity = identity_of(arena, &reply, NULL);
+    out->identity = rap_remote_etag_of(arena, &reply, NULL);
     out->modified = rap_http_parse_time(rap_http_find_header(&reply, "last-modified"));
     if (out->identity &&
         rap_http_parse_size(rap_http_find_header(&reply, "content-length"), &out->size))
@@ -192,7 +183,7 @@ static rap_status send_part(rap_upload *upload, rap_bytes part) {
     rap_request request = upload_request(upload, "PUT", query, part);
     rap_http_reply reply;
     RAP_TRY(rap_exchange_call(upload->context, &request, &scratch, &reply));
-    const char *etag = identity_of(upload->arena, &reply, NULL);
+    const char *etag = rap_remote_etag_of(upload->arena, &reply, NULL);
     if (!etag) return rap_request_fail(&request, &reply, "with no ETag for a part");
     *RAP_PUSH(upload->arena, &upload->parts) = etag;
     return RAP_OK;
@@ -264,7 +255,7 @@ static rap_request abandonment(const rap_upload *upload) {
 const rap_remote rap_s3_remote = {
     .schemes = (const char *const[]){"s3", "s3a", "s3n", NULL},
     .download = download,
-    .identity_of = identity_of,
+    .identity_of = rap_remote_etag_of,
     .describe = describe,
     .list_page = list_page,
     .deletion = deletion,
