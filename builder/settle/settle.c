@@ -304,7 +304,10 @@ static void decide_with_new_marker(decision *self, const folder_group *group) {
     int64_t wait = self->look->settle;
     if (has_gains && order == MARKER_IS_NEWER) wait = 0;
     if (has_gains && order == MARKER_IS_TIED) wait = RAP_MIN(wait, TIE_WAIT);
-    if (has_waited(self, first_seen(self, digest_group(group)), RAP_MAX(wait, 1)))
+    /* On S3, a marker that is written again within its second looks the same. So that second must
+     * be over before the marker is spent. */
+    int64_t least = group->marker->object->modified % RAP_SECOND ? 1 : RAP_SECOND;
+    if (has_waited(self, first_seen(self, digest_group(group)), RAP_MAX(wait, least)))
         spend_marker(self, group);
     else
         hold_unsettled(self, group);

@@ -9,7 +9,8 @@
  *     except a source with no files.
  *  2. If they gained or replaced files, they wait for a new marker. One that is newer than the
  *     files releases them as soon as two looks agree, since a listing is not a snapshot. One that
- *     is older releases them once they have been quiet for `settle`.
+ *     is older releases them once they have been quiet for `settle`. In a bucket, whose times are
+ *     whole seconds, either takes at least a second.
  *  3. Folders that only lost files, and a source with no markers, wait to be quiet for `settle`.
  *  4. Where that quiet never comes, each folder is taken up by itself within six times `settle`,
  *     unless it lies beside a job's staging files or has files newer than its marker. Those that

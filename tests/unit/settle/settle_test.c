@@ -46,9 +46,9 @@ static void mark(void) {
     *RAP_PUSH(&arena, &listing.markers) = (rap_object){.path = "_SUCCESS", .modified = ++now};
 }
 
-/* Looks a second later, and takes up what is released. */
-static void look(void) {
-    now += RAP_SECOND;
+/* Looks after a pause, and takes up what is released. */
+static void look_after(int64_t pause) {
+    now += pause;
     rap_file_change_list changes = {0};
     listing.source = listing.root = "/lake";
     listing.files.count = 0;
@@ -71,6 +71,10 @@ static void look(void) {
     for (size_t i = 0; i < changes.count; i++)
         if (!changes.items[i].is_deferred)
             find(changes.items[i].path)->is_taken = changes.items[i].kind == RAP_FILE_ADDED;
+}
+
+static void look(void) {
+    look_after(RAP_SECOND);
 }
 
 /* Adds a file to `folder` each second. Gives the first. */
@@ -102,6 +106,18 @@ Test(settle, every_addition_of_a_stream_is_taken_up_within_six_times_settle) {
         stream(second < 8 * SETTLE ? "a" : "b", 1);
         if (second >= 6 * SETTLE) cr_assert(files.items[second - 6 * SETTLE].is_taken);
     }
+}
+
+Test(settle, job_that_ends_in_the_same_second_as_another_is_taken_up_from_a_bucket) {
+    put("a/first");
+    now = 5 * RAP_SECOND;
+    mark();
+    listing.markers.items->modified = 5 * RAP_SECOND;
+    for (int i = 0; i < 3; i++) look_after(RAP_SECOND / 10);
+    put("b/second"); /* Its marker has the time and the ETag of the first. */
+    find("b/second")->written = 5 * RAP_SECOND;
+    idle(SETTLE + 1);
+    cr_assert(find("a/first")->is_taken && find("b/second")->is_taken);
 }
 
 Test(settle, additions_beside_staging_files_wait_for_quiet) {
