@@ -262,6 +262,7 @@ void rap_key_put_order(rap_buffer *out, const rap_field *field, rap_value value)
         rap_spelling spelling = rap_spelling_read(value.bytes);
         rap_buffer_put_u8(out, (uint8_t)spelling.class);
         if (spelling.class == RAP_SPELLS_DATE) put_integer(out, spelling.nanos);
+        if (spelling.class == RAP_SPELLS_PERIOD) put_integer(out, spelling.period);
         if (spelling.class == RAP_SPELLS_NUMBER) {
             RAP_BUFFER(digits);
             for (size_t i = 0; i < spelling.digits.size; i++)

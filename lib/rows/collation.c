@@ -53,7 +53,7 @@ static bool read_number(scanner text, rap_spelling *out) {
     *out = (rap_spelling){.class = RAP_SPELLS_NUMBER};
     if (first < last)
         *out = (rap_spelling){RAP_SPELLS_NUMBER, sign, rap_bytes_of(first, (size_t)(last - first)),
-                              exponent, 0};
+                              .exponent = exponent};
     return true;
 }
 
@@ -89,11 +89,24 @@ static bool read_date(scanner text, rap_spelling *out) {
     return rap_date_of_days(days).day == day;
 }
 
+static bool read_period(scanner text, rap_spelling *out) {
+    int year, number;
+    if (!read_integer(&text, 4, 4, &year) || year < 1900 || year >= 2200) return false;
+    skip(&text, "-/_");
+    skip(&text, "WwMm");
+    bool is_unpadded = text.end - text.at == 1;
+    if (!read_integer(&text, 1, 2, &number) || number > 53 || text.at != text.end) return false;
+    *out = (rap_spelling){RAP_SPELLS_PERIOD, .period = year * 100 + number, is_unpadded};
+    return true;
+}
+
 rap_spelling rap_spelling_read(rap_bytes text) {
     rap_spelling spelling;
     if (text.size) {
         scanner start = {text.data, text.data + text.size};
-        if (read_number(start, &spelling) || read_date(start, &spelling)) return spelling;
+        if (read_number(start, &spelling) || read_date(start, &spelling) ||
+            read_period(start, &spelling))
+            return spelling;
     }
     return (rap_spelling){.class = RAP_SPELLS_WORD};
 }
@@ -116,6 +129,7 @@ int rap_spelling_compare(rap_bytes a, rap_bytes b) {
     if (left.class != right.class) return RAP_COMPARE(left.class, right.class);
     if (left.class == RAP_SPELLS_WORD) return rap_bytes_compare(a, b);
     if (left.class == RAP_SPELLS_DATE) return RAP_COMPARE(left.nanos, right.nanos);
+    if (left.class == RAP_SPELLS_PERIOD) return RAP_COMPARE(left.period, right.period);
     if (left.sign != right.sign) return RAP_COMPARE(left.sign, right.sign);
     return left.sign * compare_magnitudes(&left, &right);
 }
@@ -151,7 +165,7 @@ static int32_t fraction_digits(const rap_spelling *number) {
 void rap_collation_choose(rap_bytes *values, size_t count, rap_field *field) {
     rap_sort(values, count, sizeof *values, compare_values);
     size_t counts[RAP_SPELLS_WORD + 1] = {0};
-    bool has_twins = false, bytes_misorder = false;
+    bool has_twins = false, bytes_misorder = false, has_unpadded = false;
     int32_t scale = 0;
     const rap_bytes *before = NULL;
     for (const rap_bytes *value = values; value < values + count; value++) {
@@ -163,6 +177,7 @@ void rap_collation_choose(rap_bytes *values, size_t count, rap_field *field) {
             has_twins |= rap_spelling_compare(*before, *value) == 0;
             bytes_misorder |= rap_bytes_compare(*before, *value) > 0;
         }
+        has_unpadded |= spelling.is_unpadded;
         scale = RAP_MAX(scale, fraction_digits(&spelling));
         before = value;
     }
@@ -170,8 +185,9 @@ void rap_collation_choose(rap_bytes *values, size_t count, rap_field *field) {
     field->collation = is_plain && counts[RAP_SPELLS_NUMBER] == count ? RAP_COLLATION_NUMBERS
                        : is_plain && counts[RAP_SPELLS_DATE] == count ? RAP_COLLATION_DATES
                        : bytes_misorder                               ? RAP_COLLATION_MIXED_WIDTHS
-                       : counts[RAP_SPELLS_NUMBER] || has_twins       ? RAP_COLLATION_MIXED
-                                                                      : RAP_COLLATION_BYTES;
+                       : counts[RAP_SPELLS_NUMBER] || has_twins || has_unpadded
+                           ? RAP_COLLATION_MIXED
+                           : RAP_COLLATION_BYTES;
     field->scale = rap_collation_is_by_value(field->collation) ? scale : 0;
 }
 
@@ -184,11 +200,12 @@ static rap_status with_type_hint(rap_status status, const rap_field *field) {
 }
 
 rap_status rap_collation_fail_mixed(const rap_field *field) {
-    return with_type_hint(rap_fail(RAP_INVALID_ARGUMENT,
-                                   "the folders of `%s` mix numbers or dates with words, or spell "
-                                   "one of them in two ways, so they have no sure order",
-                                   field->name),
-                          field);
+    return with_type_hint(
+        rap_fail(RAP_INVALID_ARGUMENT,
+                 "the folders of `%s` mix numbers or dates with words, spell "
+                 "one of them in two ways, or have unpadded months, so they have no sure order",
+                 field->name),
+        field);
 }
 
 /* Also reads 20250601, and a year or a month where its first day is all that it can mean. */
@@ -233,7 +250,7 @@ rap_status rap_collation_parse(rap_arena *arena, const rap_field *field, rap_lit
         return RAP_OK;
     if (!rap_collation_is_by_value(field->collation)) {
         bool is_unsure = class == RAP_SPELLS_NUMBER ? !looks_hexadecimal(literal.bytes)
-                                                    : class == RAP_SPELLS_DATE;
+                                                    : class != RAP_SPELLS_WORD;
         return is_unsure ? rap_collation_fail_mixed(field) : RAP_OK;
     }
     if (!are_dates && class == RAP_SPELLS_NUMBER) return RAP_OK;

@@ -4,8 +4,14 @@
 
 #include "lib/rows/value.h"
 
-/* What a text spells. Sorting puts the classes in this order. */
-typedef enum { RAP_SPELLS_NUMBER, RAP_SPELLS_DATE, RAP_SPELLS_WORD } rap_spelling_class;
+/* What a text spells. Sorting puts the classes in this order. A period is a year's month or week,
+ * such as 2024-9 or 2024-W09. */
+typedef enum {
+    RAP_SPELLS_NUMBER,
+    RAP_SPELLS_DATE,
+    RAP_SPELLS_PERIOD,
+    RAP_SPELLS_WORD
+} rap_spelling_class;
 
 typedef struct {
     rap_spelling_class class;
@@ -15,12 +21,15 @@ typedef struct {
     rap_bytes digits;
     int64_t exponent;
     rap_int128 nanos; /* Of a date, which may have a time of day: since 1970. */
+    int period;       /* Of a period: 202409. */
+    bool is_unpadded;
 } rap_spelling;
 
 /* The result points into `text`. */
 rap_spelling rap_spelling_read(rap_bytes text);
 
-/* Orders numbers by value, then dates by time, then words by their bytes. So 06 equals 6. */
+/* Orders numbers by value, then dates and then periods by time, then words by their bytes. So 06
+ * equals 6. */
 int rap_spelling_compare(rap_bytes a, rap_bytes b);
 
 /* The same, but texts that tie go by their bytes. */

@@ -185,6 +185,29 @@ def test_a_range_over_large_entries_keeps_its_order(rap):
     assert column(rap, "hour", "range", "t", "--columns=hour") == ["2"] * 900 + ["9"] * 900 + ["10"] * 900
 
 
+@pytest.mark.parametrize("form", ["{}-{}", "{}-W{}", "{}_{}"])
+def test_unpadded_months_and_weeks_sort_by_time_and_are_never_compared_as_words(rap, form):
+    months = [form.format(*month) for month in [(2024, 2), (2024, 9), (2024, 10), (2025, 1)]]
+    for month in months[:2]:
+        write(rap, f"month={month}", k=["a"])
+    rap("index", "t", "lake", "--key=k", "--order-by=month")
+    assert "no sure order" in rap.fails("get", "t", "a", "--where", f"month >= '{months[2]}'")
+    for month in months[2:]:
+        write(rap, f"month={month}", k=["a"])
+    rap("index", "t")
+    assert column(rap, "month", "get", "t", "a") == months
+    assert column(rap, "month", "get", "t", "a", "--limit=2") == months[:2]
+    assert column(rap, "month", "get", "t", "a", "--where", f"month = '{months[1]}'") == months[1:2]
+    assert "no sure order" in rap.fails("aggregate", "t", "a", "--aggregate=max(month)")
+
+
+def test_padded_months_compare_as_text(rap):
+    for month in ["2024-09", "2024-10", "2025-01"]:
+        write(rap, f"month={month}", k=["a"])
+    rap("index", "t", "lake", "--key=k")
+    assert column(rap, "month", "get", "t", "a", "--where", "month <= '2024-10'") == ["2024-09", "2024-10"]
+
+
 def test_a_word_among_numbers_stops_their_ordering_until_it_leaves(rap):
     for hour in (2, "06", 10, NULL):
         write(rap, f"hour={hour}", k=["a"])

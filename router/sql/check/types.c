@@ -457,7 +457,8 @@ static void prepare_for_numeral(rap_sql_checker *self, rap_sql_value *value,
         replace_by_string(self, value, numeral);
     } else if (text) {
         rap_spelling_class class = rap_spelling_read(rap_bytes_of_text(text)).class;
-        if (class == RAP_SPELLS_DATE || (class == RAP_SPELLS_WORD && comparison != RAP_SQL_EQUATE))
+        if (class == RAP_SPELLS_DATE ||
+            (class != RAP_SPELLS_NUMBER && comparison != RAP_SQL_EQUATE))
             rap_sql_refuse(self, value->node, NULL, "it is compared with numbers, but is not one");
     } else if (value->type.class == RAP_SQL_TEXT && comparison != RAP_SQL_EQUATE) {
         rap_sql_apply(self, value, RAP_SQL_TO_NUMBER);
