@@ -10,10 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from support import footers, oracle, random_data, variants
-from support.program import RAP, parse_rows
+from support.capped import IS_SANITIZED
+from support.program import parse_rows
 from support.rewritten import connect, write
-
-IS_SANITIZED = b"__asan_init" in RAP.read_bytes()
 
 
 def random_file(path, seed, rows, **overrides):

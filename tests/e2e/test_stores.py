@@ -274,18 +274,29 @@ def test_a_commit_whose_reply_is_lost_is_made_once(lake):
 @only_s3
 @pytest.mark.parametrize(
     ("has_page_index", "page_size", "most_read"),
-    [(True, 20_000, 0.1), (False, 20_000, 1.2), (False, 10**6, 0.4)],
+    [(True, 20_000, 0.1), (True, 150_000, 0.1), (False, 20_000, 1.2), (False, 10**6, 0.4)],
 )
 def test_indexing_makes_few_requests_and_skips_what_it_can(lake, has_page_index, page_size, most_read):
     rng = random.Random(0)
     blobs = {name: [rng.randbytes(100) for _ in range(20_000)] for name in "ab"}
     options = {"row_group_size": 10_000, "data_page_size": page_size, "use_dictionary": False}
     file = parquet(pa.table({"id": range(20_000)} | blobs), write_page_index=has_page_index, **options)
-    lake.store.put(f"{lake.prefix}/a.parquet", file)
-    lake.rap("index", "t", lake.url, "--key", "id", "--no-seek-points")  # Or it tries them, for its hint.
-    ranges = {tuple(map(int, re.findall(r"\d+", read.headers["Range"]))) for read in lake.proxy.take_reads()}
-    assert len(ranges) <= 20
-    assert sum(last - first for first, last in ranges) < len(file) * most_read
+    for name in "ab":
+        lake.store.put(f"{lake.prefix}/{name}.parquet", file)
+    lake.rap("index", "t", lake.url, "--key", "id")
+    ranges = {}
+    for read in lake.proxy.take_reads():
+        first, last = map(int, re.findall(r"\d+", read.headers["Range"]))
+        ranges.setdefault(read.target, {})[first, last] = last - first
+    plain, tried = sorted(ranges.values(), key=len)
+    assert len(plain) <= 20 and sum(plain.values()) < len(file) * most_read
+
+    # For its hint on seek points, a first build reads the pages of five keys in one file. pyarrow
+    # ends a page only after a batch of 1,024 values.
+    batch, most_pages = 1024 * 104, 5 * len(blobs)
+    largest_page = (page_size // batch + 1) * batch + 1000
+    trial = [size for place, size in tried.items() if place not in plain]
+    assert len(trial) <= most_pages and sum(trial) < min(most_pages * largest_page, len(file))
 
 
 @only_s3
