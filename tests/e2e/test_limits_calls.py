@@ -147,6 +147,17 @@ def test_files_of_an_explanation(rap):
 # ---- SQL ----
 
 
+def chain(length):
+    tables = [f"t{n + 1} AS (SELECT v FROM t{n})" for n in range(length)]
+    return f"WITH t0 AS (SELECT 1 AS v), {', '.join(tables)} SELECT v FROM t{length}"
+
+
+def subqueries(count):
+    """Each has 1,900 columns."""
+    columns = ", ".join(f"1 AS c{n}" for n in range(1900))
+    return f"WITH w AS (SELECT {columns}) SELECT {', '.join(['(SELECT c1 FROM w)'] * count)}"
+
+
 @pytest.mark.parametrize(
     ("within", "past", "code", "words"),
     [
@@ -155,10 +166,12 @@ def test_files_of_an_explanation(rap):
         (f"SELECT 'a' LIKE '{'a' * 256}'", f"SELECT 'a' LIKE '{'a' * 257}'", INVALID, "over 256 bytes"),
         ("SELECT 1" + "+1" * 999, "SELECT 1" + "+1" * 1000, INVALID, "maximum depth 1000"),
         (f"SELECT {'(' * 90}1{')' * 90}", f"SELECT {'(' * 5000}1{')' * 5000}", INVALID, "stack overflow"),
+        (chain(1900), chain(2100), INVALID, "too complex to check"),
+        (subqueries(100), subqueries(530), INVALID, "too complex to check"),
         ("SELECT 1", f"{ENDLESS} SELECT zeroblob(1 << 20) FROM n", EXHAUSTED, "memory limit of 256"),
         ("SELECT zeroblob(3900000)", "SELECT zeroblob(2100000) FROM d", EXHAUSTED, "or call Stream"),
     ],
-    ids=["text", "value", "pattern", "expression", "brackets", "memory", "response"],
+    ids=["text", "value", "pattern", "expression", "brackets", "chain", "subqueries", "memory", "response"],
 )
 def test_sql(stub, within, past, code, words):
     assert stub.Get(get(sql=within)).row_count == 1
@@ -184,6 +197,14 @@ def test_columns_of_sql(rap):
 
 def test_bytes_of_a_request(stub):
     assert "larger than max" in refusal(EXHAUSTED, stub.Get, get(cursor="x" * 64 * MB))
+
+
+def test_headers_of_a_call(stub):
+    def call(size):
+        return stub.Get(get(), metadata=[("note", "n" * size)])
+
+    assert call(7000).row_count == 2
+    assert "metadata size" in refusal(EXHAUSTED, call, 17_000)
 
 
 def test_unpacked_size_of_a_request(server):

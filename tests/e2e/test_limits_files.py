@@ -2,8 +2,11 @@
 
 import json
 import random
+import shutil
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,7 +17,7 @@ from support.capped import CappedRap
 from support.gate import Gate
 from support.mock_server import MockServer
 from support.program import wait_until
-from support.tables import spark_table
+from support.tables import folder_of, iceberg_catalog, plans, spark_table
 
 MB = 1 << 20
 
@@ -199,6 +202,26 @@ def test_cogrouped_rows_of_a_key(rap):
     assert "too much to cogroup" in error and "raise --memory" in error
 
 
+@pytest.mark.parametrize(("layout", "most"), [("frames", 48 << 10), ("plain", 32 * MB)])
+def test_ordered_categories(rap, layout, most):
+    def source(size):
+        """A dictionary has four bytes of length for each value."""
+        values = [letter * (most // 4 - 4) for letter in "abc"] + ["d" * (size - most // 4 * 3 - 4)]
+        column = pa.DictionaryArray.from_arrays([0], values, ordered=True)
+        return write(rap, {"k": [1], "c": column}, store_schema=True, dictionary_pagesize_limit=2 * most)
+
+    options = ["--key", "k", "--layout", layout]
+    rap("rewrite", source(most), "out", *options)
+    error = rap.fails("rewrite", source(most + 1), "out2", *options)
+    assert "categories of `c`" in error and "too many" in error
+
+
+def test_manifest_of_a_copy(rap):
+    sparse(rap.folder / "out" / "_rap_manifest", 1024 * MB + 1)
+    error = rap.fails("rewrite", write(rap, {"k": [1]}), "out", "--sync")
+    assert "_rap_manifest" in error and "the limit of 1.0 GB" in error
+
+
 def test_list_of_used_columns(rap):
     path = write(rap, {"k": [1]})
     assert "longer than 16 MB" in rap.fails("inspect", path, "--used-columns", "/dev/zero")
@@ -225,6 +248,52 @@ def test_nesting_of_a_tables_schema(rap):
     commit = sparse(rap.folder / "table" / "_delta_log" / f"{0:020}.json", 0)
     commit.write_text("\n".join(map(json.dumps, actions)))
     assert "nests more than 128 deep" in rap.fails("index", "d", "table", "--key", "k")
+
+
+def test_properties_of_a_hudi_table(rap):
+    spark_table("hudi_v6", rap.folder / "table", 0)
+    path = rap.folder / "table" / ".hoodie" / "hoodie.properties"
+    text = path.read_bytes() + b"\n#"
+    path.write_bytes(text.ljust(64 * MB))
+    rap("index", "d", "table", "--key", "id")
+    path.write_bytes(text.ljust(64 * MB + 1))
+    assert "the limit of 64" in rap.fails("index", "e", "table", "--key", "id")
+
+
+@pytest.fixture
+def iceberg(rap):
+    table = iceberg_catalog(rap.folder / "warehouse").create_table("db.t", plans([0]).schema)
+    table.append(plans([1]))
+    return table
+
+
+def test_moves_of_iceberg_metadata(rap, iceberg):
+    def move(number):
+        """As engines that put the commit of the property in the old folder."""
+        old = Path(iceberg.metadata_location.removeprefix("file://")).parent
+        new = rap.folder / f"log-{number}"
+        iceberg.transaction().set_properties({"write.metadata.path": new.as_uri()}).commit_transaction()
+        shutil.copy(*new.glob("*.json"), old)
+        iceberg.transaction().set_properties({"move": str(number)}).commit_transaction()
+
+    for number in range(8):
+        move(number)
+    rap("index", "d", folder_of(iceberg), "--key", "id")
+    move(8)
+    assert "more than 8 times" in rap.fails("index", "e", folder_of(iceberg), "--key", "id")
+
+
+def test_iceberg_metadata_files_with_no_number(rap, iceberg):
+    folder = folder_of(iceberg) / "metadata"
+    first, last = sorted(folder.glob("*.metadata.json"))
+    newest, *older = (folder / f"{uuid.UUID(int=number)}.metadata.json" for number in range(1002))
+    for path in older[1:]:
+        shutil.copy(first, path)
+    first.unlink()
+    last.rename(newest).touch()
+    rap("index", "d", folder.parent, "--key", "id")
+    shutil.copy2(older[1], older[0])
+    assert "more than 1000 metadata files" in rap.fails("index", "e", folder.parent, "--key", "id")
 
 
 def test_equality_deletes(rap):

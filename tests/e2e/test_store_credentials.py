@@ -139,6 +139,15 @@ def test_a_profile_takes_its_role_through_a_chain_of_sources(rap, cloud, tmp_pat
         assert reason in rap.fails("cat", "s3://lake/f", env={"AWS_PROFILE": name})
 
 
+def test_a_chain_has_at_most_16_roles(rap, cloud, tmp_path):
+    cloud.routes["/"] = lambda request: sts_answer(cloud, request)
+    write(tmp_path / ".aws/credentials", f"[0]\n{keys_of(cloud, 'base')}")
+    roles = [f"[profile {n}]\nrole_arn = arn:role/link\nsource_profile = {n - 1}\n" for n in range(1, 18)]
+    write(tmp_path / ".aws/config", "".join(roles))
+    assert user_of(rap, cloud, AWS_PROFILE="16") == "link"
+    assert "more than 16 roles" in rap.fails("cat", "s3://lake/f", env={"AWS_PROFILE": "17"})
+
+
 def stand_in_for_the_cli(cloud, tmp_path, profile):
     wanted = f"configure export-credentials --format=process --profile={profile}"
     answer = json.dumps(cloud.issue("cli") | {"Version": 1})
@@ -247,9 +256,10 @@ def test_an_external_account_takes_its_token_from_any_source(rap, cloud, google,
     verify = "https://sts.{region}.amazonaws.com?Action=GetCallerIdentity&Version=2011-06-15"
     env = variables(cloud.issue("key")) | {"AWS_REGION": "eu-west-1"}
     env["GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"] = "1"
+    most_headers = {"X-Asks": "secret"} | {f"X-{n}": "1" for n in range(7)}
     for source in [
         {"file": write(tmp_path / "jwt", "secret-jwt\n")},
-        {"url": f"{cloud.url}/issuer", "headers": {"X-Asks": "secret"}, "format": as_json},
+        {"url": f"{cloud.url}/issuer", "headers": most_headers, "format": as_json},
         executable,
         {"environment_id": "aws1", "regional_cred_verification_url": verify},
     ]:
@@ -259,6 +269,7 @@ def test_an_external_account_takes_its_token_from_any_source(rap, cloud, google,
         (executable, "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"),
         ({"file": write(tmp_path / "jwt", "secret-of-a-stranger")}, "invalid_grant"),
         ({"file": write(tmp_path / "empty", "")}, "no valid token"),
+        ({"url": f"{cloud.url}/issuer", "headers": most_headers | {"X-7": "1"}}, "more than 8 headers"),
         ({"certificate": {}}, "credential_source is not"),
     ]:
         said = rap.fails("cat", "gs://lake/f", env=google(external(cloud, **source)))

@@ -220,6 +220,7 @@ class Glue(MockServer):
 
     def __init__(self):
         self.table, self.partitions, self.errors = {}, [], []
+        self.empty_pages = 0  # Before the first partition.
         super().__init__(self.answer)
 
     def answer(self, request):
@@ -231,9 +232,9 @@ class Glue(MockServer):
             return 400, {"__type": "EntityNotFoundException"}
         if request.headers["x-amz-target"] == "AWSGlue.GetTable":
             return 200, {"Table": self.table}
-        at = int(asked.get("NextToken", 0))
+        at = int(asked.get("NextToken", -self.empty_pages))
         more = {"NextToken": str(at + 1)} if at < len(self.partitions) else {}
-        return 200, {"Partitions": self.partitions[at : at + 1]} | more
+        return 200, {"Partitions": self.partitions[at : at + 1] if at >= 0 else []} | more
 
     def define_hive(self, folder, columns, keys):
         def described(types):
@@ -356,6 +357,17 @@ def test_a_hive_partition_that_lost_its_marker_is_held_back(rap, glue, tmp_path,
     (tmp_path / place / "_SUCCESS").touch()
     rap("index", "t")
     assert ids(rap) == [1, 2]
+
+
+def test_glue_may_give_999_empty_pages_in_a_row(rap, glue, tmp_path):
+    glue.define_hive(tmp_path / "lake", {"id": "bigint"}, {"day": "int"})
+    glue.add_partition(tmp_path / "lake/day=1", "1")
+    put(tmp_path / "lake/day=1/a", plans([1]))
+    glue.empty_pages = 999
+    index(rap, "glue://db.t")
+    assert ids(rap) == [1]
+    glue.empty_pages = 1000
+    assert "does not end" in rap.fails("index", "t")
 
 
 def test_a_watch_takes_up_a_hive_partition_that_is_added_after_its_marker(rap, glue, tmp_path):

@@ -80,7 +80,7 @@ static rap_status read_folder(const rap_context *context, const char *root, rap_
         status = find_unusual_folder(context, root, arena, &folder, &current);
     }
     RAP_TRY(status);
-    for (int moves = 0; moves < MAX_MOVES; moves++) {
+    for (int moves = 0; moves <= MAX_MOVES; moves++) {
         *out = current.json;
         const char *next = NULL;
         RAP_TRY(find_next_folder(current.json, root, arena, &next));

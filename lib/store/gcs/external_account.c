@@ -31,7 +31,9 @@ static rap_status from_url(const rap_context *context, json_object *source, rap_
     json_object *headers = rap_document_member(source, "headers");
     if (json_object_is_type(headers, json_type_object)) {
         if (json_object_object_length(headers) > MOST_SOURCE_HEADERS)
-            return rap_fail(RAP_PERMISSION_DENIED, "their credential_source has too many headers");
+            return rap_fail(RAP_PERMISSION_DENIED,
+                            "their credential_source has more than %d headers",
+                            MOST_SOURCE_HEADERS);
         json_object_object_foreach(headers, name, value)
             rap_http_add_header(&request.http.headers, name, rap_document_as_text(value));
     }

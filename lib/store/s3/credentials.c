@@ -123,7 +123,9 @@ static rap_status from_role(const rap_context *context, const rap_aws_profile *p
         return rap_fail(RAP_PERMISSION_DENIED,
                         "a role_arn needs either source_profile or credential_source");
     if (depth == MOST_CHAINED_ROLES)
-        return rap_fail(RAP_PERMISSION_DENIED, "its source_profile settings form a loop");
+        return rap_fail(RAP_PERMISSION_DENIED,
+                        "its source_profile settings form a loop, or a chain of more than %d roles",
+                        MOST_CHAINED_ROLES);
 
     rap_credentials source = {0};
     const rap_aws_profile *source_profile = NULL;
