@@ -22,7 +22,7 @@ def main() -> int:
     parser.add_argument("--lakes", type=Path, default=TOOLS / "lakes", help="keeps generated data")
     parser.add_argument("--rounds", type=int, default=3, help="times that each measurement is repeated")
     parser.add_argument("--json", type=Path, help="also write the results here")
-    parser.add_argument("--chart", type=Path, help="also draw the lookups' times here, as SVG")
+    parser.add_argument("--chart", type=Path, help="also draw large_lake's times here, as SVG")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(names):
         parser.error(f"no suite named {', '.join(sorted(unknown))}")
@@ -39,8 +39,8 @@ def main() -> int:
             suite.run(Bench(lakes, Path(scratch), args.rounds, report, cleanup))
     if args.json:
         report.save(args.json)
-    if args.chart:
-        chart.draw(report.bars, args.chart)
+    if args.chart and report.chart:
+        chart.draw(report.chart, args.chart)
     return 1 if report.missed() else 0
 
 

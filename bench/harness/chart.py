@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from bench.harness.report import Bar, duration
+from bench.harness.report import Chart, duration
 
 WIDTH, LABEL_WIDTH, VALUE_WIDTH, ROW_HEIGHT, MARGIN = 760, 290, 80, 24, 14
 OURS, THEIRS, INK = "#d9480f", "#868e96", "#212529"
@@ -16,23 +16,20 @@ def add(parent: Element, tag: str, text: str | None = None, **attributes: object
     return element
 
 
-def draw(bars: list[Bar], out: Path) -> None:
-    """Each group of bars has a linear scale of its own, which its slowest contender fills."""
+def draw(chart: Chart, out: Path) -> None:
+    """The scale is linear, and the slowest contender fills it."""
     svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "font-family": "sans-serif"})
     add(svg, "rect", width="100%", height="100%", fill="white", rx=6)
     ink = add(svg, "g", fill=INK, font_size=13)
-    y = 0
-    for title in dict.fromkeys(bar.group for bar in bars):
-        group = sorted((bar for bar in bars if bar.group == title), key=lambda bar: bar.seconds)
-        y += ROW_HEIGHT + 6
-        add(ink, "text", title, x=MARGIN, y=y, font_weight="bold")
-        for bar in group:
-            y += ROW_HEIGHT
-            length = math.ceil((WIDTH - LABEL_WIDTH - VALUE_WIDTH) * bar.seconds / group[-1].seconds)
-            colour = OURS if bar.name.startswith("rap") else THEIRS
-            add(ink, "text", bar.name, x=LABEL_WIDTH - 8, y=y, text_anchor="end")
-            add(ink, "rect", x=LABEL_WIDTH, y=y - 13, width=length, height=17, fill=colour)
-            add(ink, "text", duration(bar.seconds), x=LABEL_WIDTH + length + 6, y=y)
+    y, longest = ROW_HEIGHT + 6, max(chart.seconds.values())
+    add(ink, "text", chart.title, x=MARGIN, y=y, font_weight="bold")
+    for name, seconds in sorted(chart.seconds.items(), key=lambda bar: bar[1]):
+        y += ROW_HEIGHT
+        length = math.ceil((WIDTH - LABEL_WIDTH - VALUE_WIDTH) * seconds / longest)
+        colour = OURS if name.startswith("rap") else THEIRS
+        add(ink, "text", name, x=LABEL_WIDTH - 8, y=y, text_anchor="end")
+        add(ink, "rect", x=LABEL_WIDTH, y=y - 13, width=length, height=17, fill=colour)
+        add(ink, "text", duration(seconds), x=LABEL_WIDTH + length + 6, y=y)
     svg.attrib |= {"width": str(WIDTH), "height": str(y + MARGIN + 4)}
     indent(svg)
     ElementTree(svg).write(out, encoding="unicode")

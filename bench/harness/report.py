@@ -18,10 +18,9 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Bar:
-    group: str
-    name: str
-    seconds: float
+class Chart:
+    title: str
+    seconds: Mapping[str, float]  # By contender.
 
 
 def duration(seconds: float) -> str:
@@ -33,7 +32,7 @@ class Report:
 
     def __init__(self) -> None:
         self.results: list[Result] = []
-        self.bars: list[Bar] = []
+        self.chart: Chart | None = None
         self._suite = ""
 
     def start(self, suite: str) -> None:
@@ -71,10 +70,6 @@ class Report:
         verdict = f"{'met' if met else 'MISSED'} {target}" if target else ""
         shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
         print(f"  {work:<66} {shown:>9} {unit:<10} {verdict:<16} {detail}".rstrip(), flush=True)
-
-    def chart(self, group: str, times: Mapping[str, float]) -> None:
-        """Adds contenders to the chart, under the heading `group`."""
-        self.bars += [Bar(group, name, seconds) for name, seconds in times.items()]
 
     def missed(self) -> bool:
         return not all(result.met for result in self.results)

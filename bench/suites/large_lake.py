@@ -18,6 +18,7 @@ from bench.harness.bench import Bench, cpu_seconds, folder_size, getter
 from bench.harness.lake import Lake, kept
 from bench.harness.prepared import prepare
 from bench.harness.redis_peer import Redis
+from bench.harness.report import Chart
 from bench.harness.slow_store import SlowStore
 from bench.harness.timing import agree, time_each
 from support.program import TOOLS
@@ -164,4 +165,5 @@ def in_process(bench: Bench, lake: Lake, store: SlowStore, caches: dict[str, int
         rate = len(result.seconds) / result.cpu_seconds
         report(bench, f"In process: {name}", 1000 * cuts[49], 1000 * cuts[98], rate)
     means = {name: statistics.mean(result.seconds) for name, result in results.items()}
-    bench.report.chart("The mean time for one user's rows: a store at +30 ms, skewed keys, in process", means)
+    title = "The mean time for one user's rows: a store at +30 ms, skewed keys, in process"
+    bench.report.chart = Chart(title, means)
