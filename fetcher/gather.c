@@ -64,9 +64,15 @@ static rap_row_ref *put_sources(rap_row_runs rows, const decoded_run_list *runs,
     return out;
 }
 
-static bool is_in_order(const rap_row_ref *sources, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (sources[i].row != i) return false;
+/* Whether each slice's rows follow those of the one before, so that the units hold them in turn. */
+static bool are_in_order(const gatherer *self, const rap_fetched_file *file) {
+    uint64_t end = 0;
+    for (size_t i = 0; i < file->decoded_count; i++) {
+        if (file->slices[i].is_repeat) continue;
+        rap_row_runs rows = slice_at(self, &file->slices[i])->rows;
+        if (rows.items->first < end) return false;
+        end = rows.items[rows.count - 1].first + rows.items[rows.count - 1].count;
+    }
     return true;
 }
 
@@ -77,14 +83,16 @@ static rap_column order_rows(gatherer *self, const rap_fetched_file *file, size_
         bodies[i] = units[i].body;
         rap_arena_adopt(self->arena, &units[i].values);
     }
-    if (file->unit_count == 1 && file->decoded_count == 1) return bodies[0];
+    if (are_in_order(self, file))
+        return file->unit_count == 1
+                   ? bodies[0]
+                   : rap_column_concat(self->arena, self->plan->body, bodies, file->unit_count);
     RAP_ARENA(scratch);
     decoded_run_list runs = list_runs(units, file->unit_count, &scratch);
     rap_row_ref *sources = RAP_NEW_RAW(&scratch, rap_row_ref, row_count), *next = sources;
     for (size_t i = 0; i < file->decoded_count; i++)
         if (!file->slices[i].is_repeat)
             next = put_sources(slice_at(self, &file->slices[i])->rows, &runs, next);
-    if (file->unit_count == 1 && is_in_order(sources, row_count)) return bodies[0];
     return rap_column_gather(self->arena, self->plan->body, bodies, file->unit_count, sources,
                              row_count);
 }

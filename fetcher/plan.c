@@ -3,7 +3,7 @@
 
 #include "lib/store/local_copy.h"
 
-enum { UNIT_SIZE_PER_GROUP = 2 << 20 };
+enum { UNIT_SIZE_PER_GROUP = 2 << 20, LEAST_SIZE_FOR_A_CORE = 256 << 10 };
 
 rap_status rap_fetched_file_blame(rap_status status, const rap_fetched_file *file) {
     rap_code code = rap_status_code(status);
@@ -91,19 +91,24 @@ static uint64_t size_with_gaps(const rap_read_unit *unit) {
 }
 
 /* Records share no bytes, so halving a unit of them costs only one more read for each group. Its
- * parts then land on several connections, and are decoded on several cores as they do. */
-static uint64_t largest_size(const rap_read_unit *unit) {
+ * parts then land on several connections, and are decoded on several cores as they do. A local read
+ * costs next to nothing, so a fetch of one file makes a unit for each core. */
+static uint64_t largest_size(const rap_fetch_plan *self, const rap_read_unit *unit) {
     for (size_t place = 0; place < rap_read_unit_leaf_count(unit); place++)
         if (unit->leaves[place].page_count) return RAP_FETCH_UNIT_SIZE;
     uint64_t size = 0;
     for (uint32_t group = 0; group < unit->file->layout.group_count; group++)
         if (unit->groups[group]) size += UNIT_SIZE_PER_GROUP;
+    const rap_fetched_file *file = unit->file;
+    uint64_t share = size_with_gaps(unit) / self->context->runtime->cores * 3 / 2;
+    if (file->is_local && file->slice_count == self->request->slice_count)
+        size = RAP_MIN(size, RAP_MAX(share, LEAST_SIZE_FOR_A_CORE));
     return RAP_MIN(size, RAP_FETCH_UNIT_SIZE);
 }
 
 /* Halves a large unit for as long as the halves do not mostly need the same bytes. */
-static rap_status add_unit(rap_fetch_plan *self, const rap_read_unit *whole) {
-    if (size_with_gaps(whole) > largest_size(whole) && whole->row_count > 1) {
+static rap_status add_unit(rap_fetch_plan *self, const rap_read_unit *whole, uint64_t largest) {
+    if (size_with_gaps(whole) > largest && whole->row_count > 1) {
         uint64_t bounds[] = {0, middle_row(whole), UINT64_MAX};
         rap_records records = {whole->records, whole->record_count,
                                whole->file->layout.group_count};
@@ -115,8 +120,8 @@ static rap_status add_unit(rap_fetch_plan *self, const rap_read_unit *whole) {
         }
         if (size_with_gaps(&halves[0]) + size_with_gaps(&halves[1]) <=
             size_with_gaps(whole) / 2 * 3) {
-            RAP_TRY(add_unit(self, &halves[0]));
-            return add_unit(self, &halves[1]);
+            RAP_TRY(add_unit(self, &halves[0], largest));
+            return add_unit(self, &halves[1], largest);
         }
     }
     *RAP_PUSH(self->arena, &self->units) = *whole;
@@ -147,7 +152,7 @@ static rap_status plan_units(rap_fetch_plan *self, rap_fetched_file *file,
                                self->arena, &whole));
     self->row_count += whole.row_count;
     file->first_unit = self->units.count;
-    RAP_TRY(add_unit(self, &whole));
+    RAP_TRY(add_unit(self, &whole, largest_size(self, &whole)));
     file->unit_count = self->units.count - file->first_unit;
     for (size_t i = file->first_unit; i < self->units.count; i++)
         rap_read_unit_consult(&self->units.items[i], self->caches.memory, self->arena);

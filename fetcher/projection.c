@@ -69,8 +69,7 @@ rap_status rap_projection_set_key(const rap_fetch_request *request, rap_bytes ke
         if (part == SIZE_MAX) continue;
         rap_value value = {0};
         RAP_TRY(read_key_part(request, key, part, arena, &value));
-        for (size_t row = rows.first; row < rows.first + rows.count; row++)
-            rap_column_set(arena, &batch->children[i], row, value);
+        rap_column_fill(&batch->children[i], rows.first, rows.count, value);
     }
     return RAP_OK;
 }

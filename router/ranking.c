@@ -53,12 +53,13 @@ static int compare_order_values(const rap_ranking *ranking, const rap_ranked_row
     return 0;
 }
 
-static int compare_rows(const void *a_pointer, const void *b_pointer, void *ranking) {
+static inline int compare_rows(const void *a_pointer, const void *b_pointer, void *state) {
+    const rap_ranking *ranking = state;
     const rap_ranked_row *a = a_pointer, *b = b_pointer;
     if (a->key_number != b->key_number) return RAP_COMPARE(a->key_number, b->key_number);
     if (a->order_is_null != b->order_is_null) return a->order_is_null - b->order_is_null;
     if (a->order_hint != b->order_hint) return RAP_COMPARE(a->order_hint, b->order_hint);
-    int result = compare_order_values(ranking, a, b);
+    int result = ranking->binding->order_count ? compare_order_values(ranking, a, b) : 0;
     if (result) return result;
     if (a->file_step != b->file_step) return RAP_COMPARE(a->file_step, b->file_step);
     return RAP_COMPARE(a->step, b->step);
@@ -290,8 +291,11 @@ rap_column rap_ranking_rows(rap_ranking *ranking, size_t count) {
 
 const uint32_t *rap_ranking_key_indexes(rap_ranking *ranking) {
     uint32_t *indexes = RAP_NEW_RAW(&ranking->arena, uint32_t, ranking->count);
+    const rap_ranked_row *rows = ranking->rows;
     for (size_t i = 0; i < ranking->count; i++)
-        indexes[i] = rap_position_batch_index(ranking->rows[i].origin->key);
+        indexes[i] = i && rows[i].key_number == rows[i - 1].key_number
+                         ? indexes[i - 1]
+                         : rap_position_batch_index(rows[i].origin->key);
     return indexes;
 }
 

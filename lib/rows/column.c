@@ -52,16 +52,20 @@ rap_column rap_column_nulls(rap_arena *arena, const rap_field *field, size_t len
     return column;
 }
 
+void rap_column_fill(rap_column *column, size_t first, size_t count, rap_value value) {
+    if (rap_slot_size(rap_field_slot(column->field)) == sizeof(int64_t))
+        for (int64_t *at = column->int64s + first; count--; at++)
+            memcpy(at, &value.int64, sizeof value.int64);
+    else if (column->values)
+        for (rap_bytes *at = column->bytes + first; count--; at++)
+            memcpy(at, &value.bytes, sizeof value.bytes);
+}
+
 rap_column rap_column_constant(rap_arena *arena, const rap_field *field, rap_value value,
                                size_t length) {
     if (value.is_null) return rap_column_nulls(arena, field, length);
     rap_column column = allocate(arena, field, length);
-    if (rap_slot_size(rap_field_slot(field)) == sizeof(int64_t))
-        for (size_t i = 0; i < length; i++)
-            memcpy(&column.int64s[i], &value.int64, sizeof value.int64);
-    else if (column.values)
-        for (size_t i = 0; i < length; i++)
-            memcpy(&column.bytes[i], &value.bytes, sizeof value.bytes);
+    rap_column_fill(&column, 0, length, value);
     return column;
 }
 

@@ -61,6 +61,9 @@ rap_column rap_column_new(rap_arena *arena, const rap_field *field, size_t lengt
 /* Fills in a row of a scalar column, without copying the bytes of `value`. */
 void rap_column_set(rap_arena *arena, rap_column *column, size_t row, rap_value value);
 
+/* The same for `count` rows of a column that has no nulls, and a value that is not one. */
+void rap_column_fill(rap_column *column, size_t first, size_t count, rap_value value);
+
 /* `length` nulls of any type. */
 rap_column rap_column_nulls(rap_arena *arena, const rap_field *field, size_t length);
 
