@@ -137,6 +137,18 @@ def test_router_takes_up_its_own_new_certificate_authority_and_token(rap, author
     wait_until(lambda: code_of(people.get, router.channel) == "OK")
 
 
+@pytest.mark.parametrize("revoked", ["", f"# old {NEW_TOKEN} read=*\n"])
+def test_a_mistake_on_one_line_does_not_undo_a_revocation(rap, tokens, revoked):
+    people.index(rap, "people")
+    tokens.write_text(f"web {TOKEN} read=*\nold {NEW_TOKEN} read=*\n")
+    server = rap.serve("--tokens", tokens)
+    assert code_of(people.get, server.channel, token=NEW_TOKEN) == "OK"
+    tokens.write_text(f"web {TOKEN} raed=*\n{revoked}")
+    wait_until(lambda: server.logged("cannot reload; keeping the old"))
+    assert code_of(people.get, server.channel, token=TOKEN) == "OK"
+    assert code_of(people.get, server.channel, token=NEW_TOKEN) == "UNAUTHENTICATED"
+
+
 def test_tokens_change_without_a_restart_and_are_never_logged(rap, tokens):
     people.index(rap, "people")
     server = rap.serve("--tokens", tokens, "--log-level", "debug")

@@ -48,12 +48,16 @@ struct rap_guard {
 
 static rap_status install_tokens(rap_guard *guard, const rap_secret *files) {
     rap_tokens *tokens;
-    RAP_TRY(rap_status_prefix(rap_tokens_parse(files[0].text, &tokens), "%s", files[0].path));
+    rap_status status = rap_tokens_parse(files[0].text, &tokens);
     pthread_rwlock_wrlock(&guard->lock);
-    rap_tokens_free(guard->tokens);
-    guard->tokens = tokens;
+    if (status) {
+        rap_tokens_revoke_absent(guard->tokens, files[0].text);
+    } else {
+        rap_tokens_free(guard->tokens);
+        guard->tokens = tokens;
+    }
     pthread_rwlock_unlock(&guard->lock);
-    return RAP_OK;
+    return rap_status_prefix(status, "%s", files[0].path);
 }
 
 static rap_status install_jwks(rap_guard *guard, const rap_secret *files) {

@@ -163,6 +163,26 @@ const rap_token *rap_tokens_find(const rap_tokens *tokens, const rap_token_diges
     return found && CRYPTO_memcmp(&found->digest, digest, sizeof *digest) == 0 ? found : NULL;
 }
 
+void rap_tokens_revoke_absent(rap_tokens *tokens, const char *text) {
+    if (!tokens) return;
+    RAP_ARENA(scratch);
+    bool *is_present = RAP_NEW(&scratch, bool, tokens->list.count);
+    for (char *lines = rap_arena_text(&scratch, rap_bytes_of_text(text)); lines;) {
+        char *rest, *word = strtok_r(strsep(&lines, "\n"), blanks, &rest);
+        for (; word && *word != '#'; word = strtok_r(NULL, blanks, &rest)) {
+            rap_token_digest digest;
+            rap_status status = parse_secret(word, &digest);
+            const rap_token *found = status ? NULL : rap_tokens_find(tokens, &digest);
+            if (found) is_present[found - tokens->list.items] = true;
+            rap_status_free(status);
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < tokens->list.count; i++)
+        if (is_present[i]) tokens->list.items[kept++] = tokens->list.items[i];
+    if (kept) tokens->list.count = kept;
+}
+
 const char *rap_token_name(const rap_token *token) {
     return token->name;
 }

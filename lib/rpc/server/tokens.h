@@ -5,7 +5,7 @@
  *     spark    sha256:5e88...42d8    ingest=plays admin=scratch source=s3://lake/plays
  *     routers  c41b77d09a6e35f2      cluster=*
  *
- * Only digests are kept. A parsed set is immutable, so threads may share it. */
+ * Only digests are kept. Threads may share a set that none of them changes. */
 #pragma once
 
 #include "lib/base/arena.h"
@@ -30,6 +30,11 @@ rap_token_digest rap_token_digest_of(rap_bytes token);
 /* NULL if unknown, or if `tokens` is. The time that it takes tells nothing of how near a guess was.
  */
 const rap_token *rap_tokens_find(const rap_tokens *tokens, const rap_token_digest *digest);
+
+/* Removes the tokens that `text`, a file that does not parse, no longer holds, so that a slip on
+ * one line does not undo a revocation on another. A text that holds none of them changes nothing.
+ */
+void rap_tokens_revoke_absent(rap_tokens *tokens, const char *text);
 
 const char *rap_token_name(const rap_token *token);
 
