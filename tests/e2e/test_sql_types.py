@@ -377,7 +377,7 @@ def prices(module_rap):
         "SELECT sum(p) OVER (ORDER BY id ROWS 1 PRECEDING) FROM prices ORDER BY id",
         "SELECT p + 0.2, 1 - p - -p * 3 - (p - 0.1), p * p * 3, wide - 100, -p * 3 FROM prices ORDER BY id",
         "SELECT coalesce(p, 0.1) * 3, abs(p) + 0.2, p + y, id - 1 + p FROM prices ORDER BY id",
-        "SELECT " + " + ".join(["p"] * 60) + " FROM prices ORDER BY id",
+        "SELECT " + " + ".join(["p"] * 250) + " FROM prices ORDER BY id",
         "SELECT p * 3 v, count(*) FROM prices GROUP BY p * 3 HAVING p * 3 = 0.3",
         "SELECT sum(v) FROM (SELECT p v FROM prices WHERE id < 2 UNION ALL SELECT 0)",
         "SELECT x = 0.1, x <= 0.1, 0.7 > x, x IN (0.2, 1.15), x BETWEEN 0.7 AND 1.15 FROM prices ORDER BY id",

@@ -135,15 +135,24 @@ static const char *decimal_function(const rap_sql_node *node) {
                                                 : NULL;
 }
 
+/* The operators in a row, leftwards from `node`, that have become `function`. */
+static size_t chain_length(const rap_sql_node *node, const char *function) {
+    size_t length = 0;
+    for (; g_strcmp0(decimal_function(node), function) == 0 && node->token->replacement; length++)
+        node = node->operands.items[0];
+    return length;
+}
+
 /* SQLite's parser takes only a few nested calls, so `a + b - c` becomes one: the call that the left
- * operand has become is opened again. */
+ * operand has become is opened again, until it has about as many arguments as SQLite allows. */
 static void compute_exactly(rap_sql_checker *self, rap_sql_node *node, rap_sql_value *operands) {
     if (self->is_trial || self->failure) return;
     const rap_sql_node *left = operands[0].node;
     const char *function = decimal_function(node);
     node->token->replacement = ",";
     if (rap_sql_token_is(node->token, "-")) rap_sql_apply(self, &operands[1], "-");
-    if (g_strcmp0(decimal_function(left), function) != 0 || !left->token->replacement) {
+    enum { MOST_TERMS = 100 };
+    if (chain_length(left, function) % MOST_TERMS == 0) {
         rap_sql_apply(self, &(rap_sql_value){.node = node}, function);
         return;
     }
