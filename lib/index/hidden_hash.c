@@ -35,7 +35,7 @@ bool rap_hidden_hashes_hold(rap_hidden_hashes hashes, rap_hidden_hash hash) {
 /* No encoded text starts with 01 03, so a value is never taken for a spelling. */
 static void put_value(rap_buffer *out, rap_bytes encoded) {
     rap_spelling value = rap_spelling_read(rap_bytes_of(encoded.data, encoded.size - 1));
-    if (value.class == RAP_SPELLS_WORD) {
+    if (value.class != RAP_SPELLS_NUMBER && value.class != RAP_SPELLS_DATE) {
         rap_buffer_put_bytes(out, encoded);
         return;
     }

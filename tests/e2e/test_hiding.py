@@ -544,6 +544,15 @@ def test_folder_key_stays_hidden_when_its_folders_are_spelled_anew(rap):
     assert ids_of(rap.rows("get", "t", key % "007")) == [1]
 
 
+def test_hidden_number_hides_no_later_folder_of_a_month(rap):
+    write(rap.folder / "lake/k=0/0.parquet", {"id": [0]})
+    rap("index", "t", "lake", "--key", "k", "--by", "id")
+    rap("hide", "t", "0")
+    write(rap.folder / "lake/k=2024-9/0.parquet", {"id": [1]})
+    rap("index", "t")
+    assert ids_of(rap.rows("get", "t", "0", "2024-9")) == ids_of(rap.rows("range", "t", "--by", "id")) == [1]
+
+
 def test_spellings_that_are_two_keys_are_hidden_apart(rap):
     for id_, folder in enumerate(["7", "007"]):
         write(rap.folder / f"lake/k={folder}/0.parquet", {"id": [id_]})
