@@ -203,7 +203,7 @@ def test_headers_of_a_call(stub):
     def call(size):
         return stub.Get(get(), metadata=[("note", "n" * size)])
 
-    assert call(7000).row_count == 2
+    assert call(15_000).row_count == 2
     assert "metadata size" in refusal(EXHAUSTED, call, 17_000)
 
 

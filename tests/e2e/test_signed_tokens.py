@@ -19,7 +19,6 @@ from support.mock_server import MockServer
 from support.people import code_of
 from support.program import wait_until
 from support.stubs import pb, services
-from support.web import Web
 
 ME = "person-1"
 OPS = "ops-0123456789abcdef"
@@ -101,14 +100,12 @@ def test_wrong_claim_is_named(server, claims, said):
     assert said in answer(server, SIGNER.token(**{"sub": ME} | claims))
 
 
-def test_token_has_at_most_8192_bytes(lone):
-    """Over HTTP, since gRPC takes no more than that in all of a call's headers."""
-    server = lone.serve(*issuer.flags("people"), "--http-listen", "127.0.0.1:0")
+def test_token_has_at_most_8192_bytes(server):
     tokens = [SIGNER.token(ME, note="n" * size) for size in range(5800, 6100)]
     within = max((token for token in tokens if len(token) <= 8192), key=len)
     past = min((token for token in tokens if len(token) > 8192), key=len)
-    assert Web(server, within).get("people/rows", key=ME).status == 200
-    assert "is too long" in Web(server, past).get("people/rows", key=ME).error[2]
+    assert answer(server, within) == "OK"
+    assert "is too long" in answer(server, past)
 
 
 @pytest.mark.filterwarnings("ignore:The RSA key is")

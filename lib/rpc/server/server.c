@@ -17,6 +17,7 @@ enum {
     LEAST_SHARE_OF_CALLS = 16,
     HEALTH_MEMORY = 16 << 20,
     MAX_HEALTH_REQUEST_SIZE = 4096,
+    MAX_HEADERS_SIZE = 16 << 10, /* The longest signed token fits. */
     HANDSHAKE_MILLISECONDS = 20000,
     KEEPALIVE_MILLISECONDS = 60000,
     LEAST_PING_MILLISECONDS = 5000,
@@ -30,6 +31,7 @@ static grpc_server *create_core(const rap_rpc_server_settings *settings, int max
         rap_rpc_integer_arg(GRPC_ARG_ALLOW_REUSEPORT, 0),
         rap_rpc_integer_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
         rap_rpc_integer_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, max_request_size),
+        rap_rpc_integer_arg(GRPC_ARG_MAX_METADATA_SIZE, MAX_HEADERS_SIZE),
         rap_rpc_integer_arg(GRPC_ARG_MAX_CONCURRENT_STREAMS, RAP_RPC_MAX_CONNECTION_CALLS),
         /* No compression: gRPC inflates a request whole before it looks at the size. */
         rap_rpc_integer_arg(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1),
