@@ -42,18 +42,32 @@ static rap_status find_version(const checker *self, rap_arena *arena, const rap_
     return status ? status : rap_version_check_id(*out, request->version_id);
 }
 
+typedef struct {
+    rap_uuid version_id;
+    void *value;
+} loaded;
+
+/* A dataset's versions take turns at a few keys, so that they do not pile up with commits. */
 static rap_status find(const checker *self, loader load, uint64_t kind, void **out) {
+    enum { KEPT_VERSIONS = 8 };
     const rap_fetch_request *request = self->request;
-    uint64_t seed = XXH3_64bits_withSeed(request->dataset, strlen(request->dataset), kind);
-    rap_cache_key key = XXH3_128bits_withSeed(&request->version_id, sizeof(rap_uuid), seed);
-    if ((*out = rap_cache_get(self->cache, key, self->arena))) return RAP_OK;
-    if (!rap_context_may_block(self->context)) return rap_would_block();
-    RAP_ARENA(scratch);
-    RAP_ARENA(memory);
-    const rap_version *version;
-    RAP_TRY(find_version(self, &scratch, &version));
-    RAP_TRY(load(self->catalog, self->context, version, &memory, out));
-    rap_cache_put_arena(self->cache, key, *out, 0, &memory, self->arena);
+    rap_cache_key key =
+        XXH3_128bits_withSeed(request->dataset, strlen(request->dataset),
+                              kind * KEPT_VERSIONS + request->version % KEPT_VERSIONS);
+    loaded *kept = rap_cache_get(self->cache, key, self->arena);
+    if (!kept || !rap_uuid_equal(kept->version_id, request->version_id)) {
+        if (!rap_context_may_block(self->context)) return rap_would_block();
+        RAP_ARENA(scratch);
+        RAP_ARENA(memory);
+        const rap_version *version;
+        RAP_TRY(find_version(self, &scratch, &version));
+        kept = RAP_NEW(&memory, loaded, 1);
+        kept->version_id = request->version_id;
+        RAP_TRY(load(self->catalog, self->context, version, &memory, &kept->value));
+        rap_cache_remove(self->cache, key);
+        rap_cache_put_arena(self->cache, key, kept, 0, &memory, self->arena);
+    }
+    *out = kept->value;
     return RAP_OK;
 }
 
@@ -108,7 +122,7 @@ static rap_status check_path(const checker *self, const source *allowed, const c
     if (rap_url_is_plain_path(path)) {
         if (rap_url_is_in_source(allowed->pattern, path)) return check_escapes(self, allowed, path);
     } else {
-        outside_files *files;
+        outside_files *files = NULL;
         RAP_TRY(find(self, load_outside_files, 2, (void **)&files));
         uint64_t hash = hash_of(path);
         if (files->count &&
@@ -124,7 +138,7 @@ rap_status rap_sources_check(const rap_catalog *catalog, rap_cache *cache,
                              const rap_context *context, rap_fetch_request *request,
                              rap_arena *arena) {
     const checker self = {catalog, cache, context, request, arena};
-    source *allowed;
+    source *allowed = NULL;
     RAP_TRY(find(&self, load_source, 1, (void **)&allowed));
     if (strcmp(request->root, allowed->root) != 0)
         return rap_fail(RAP_PERMISSION_DENIED, "%s is not the source of %s",
