@@ -90,16 +90,13 @@ const rap_option rap_ingest_options[] = {
     {0},
 };
 
-rap_status rap_tiers_add_ingest(const rap_arguments *arguments, rap_server *server,
-                                rap_arena *arena, rap_ingest **out) {
-    rap_catalog *catalog = RAP_NEW(arena, rap_catalog, 1);
-    RAP_TRY(rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), catalog));
+rap_ingest *rap_tiers_add_ingest(const rap_arguments *arguments, rap_server *server,
+                                 rap_catalog catalog, rap_arena *arena) {
     uint64_t memory = (uint64_t)rap_arguments_number(arguments, "ingest-memory");
     bool is_open = rap_arguments_text(arguments, "tokens") ||
                    rap_arguments_texts(arguments, "allow-source").count;
     rap_ingest *ingest =
-        rap_ingest_new(catalog, rap_server_runtime(server), memory, is_open, arena);
+        rap_ingest_new(rap_arena_duplicate(arena, &catalog, sizeof catalog), rap_server_runtime(server), memory, is_open, arena);
     rap_rpc_server_add(rap_server_rpc(server), rap_ingest_methods, ingest);
-    if (out) *out = ingest;
-    return RAP_OK;
+    return ingest;
 }

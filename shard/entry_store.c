@@ -68,8 +68,8 @@ const _Atomic uint64_t *rap_entry_store_hide_count(const rap_entry_store *store)
     return &store->shared.hide_count;
 }
 
-const char *rap_entry_store_catalog(const rap_entry_store *store) {
-    return store->shared.catalog.url;
+rap_catalog rap_entry_store_catalog(const rap_entry_store *store) {
+    return (rap_catalog){store->shared.catalog.url, rap_open_parts_find_table, store->shared.parts};
 }
 
 rap_status rap_entry_store_list(rap_entry_store *store, const rap_context *context,

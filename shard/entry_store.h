@@ -52,8 +52,9 @@ bool rap_entry_store_is_ready(const rap_entry_store *store);
 /* Rises each time that it takes up more hidden keys. It lasts as long as the store. */
 const _Atomic uint64_t *rap_entry_store_hide_count(const rap_entry_store *store);
 
-/* The URL of its catalog. */
-const char *rap_entry_store_catalog(const rap_entry_store *store);
+/* Its catalog, for use while the store is open. A commit through it does not read again the file
+ * tables that the store has open. */
+rap_catalog rap_entry_store_catalog(const rap_entry_store *store);
 
 RAP_MUST_USE rap_status rap_entry_store_list(rap_entry_store *store, const rap_context *context,
                                              rap_arena *arena, rap_names *out);

@@ -21,7 +21,7 @@ static rap_status get_state(void *service, rap_rpc_call *call, const void *messa
     Rap__V1__GetShardStateResponse response = RAP__V1__GET_SHARD_STATE_RESPONSE__INIT;
     response.ready = rap_entry_store_is_ready(shard->store);
     response.hide_count = *rap_entry_store_hide_count(shard->store);
-    response.catalog = rap_proto_of_text(rap_entry_store_catalog(shard->store));
+    response.catalog = rap_proto_of_text(rap_entry_store_catalog(shard->store).url);
     const rap_version **versions =
         rap_entry_store_current(shard->store, arena, &response.n_versions);
     response.versions = RAP_NEW(arena, Rap__V1__LoadedVersion *, response.n_versions);

@@ -59,7 +59,9 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
                                         rap_cluster_shards(cluster), rap_cluster_fetchers(cluster));
     rap_server_add_lookups(server, router);
     rap_rpc_server_add(rap_server_rpc(server), rap_cluster_methods, cluster);
-    RAP_TRY(rap_tiers_add_ingest(arguments, server, arena, NULL));
+    rap_catalog catalog;
+    RAP_TRY(rap_catalog_open(arena, rap_arguments_text(arguments, "catalog"), &catalog));
+    rap_tiers_add_ingest(arguments, server, catalog, arena);
     return rap_server_run(server, is_ready, cluster);
 }
 

@@ -20,19 +20,18 @@ static rap_status run(const rap_arguments *arguments, rap_arena *arena) {
     rap_fetcher *fetcher;
     rap_entry_store *store;
     RAP_TRY(rap_server_open(arguments, "serve", arena, &server));
-    rap_ingest *ingest;
-    RAP_TRY(rap_tiers_add_ingest(arguments, server, arena, &ingest));
+    RAP_TRY(rap_tiers_open_entry_store(arguments, (rap_share){0, 1}, arena, &store));
+    rap_catalog catalog = rap_entry_store_catalog(store);
+    rap_ingest *ingest = rap_tiers_add_ingest(arguments, server, catalog, arena);
     int64_t interval = rap_arguments_number(arguments, "refresh");
     rap_refresher *refresher = interval ? rap_refresher_start(ingest, interval, arena) : NULL;
     RAP_TRY(rap_tiers_open_fetcher(arguments, refresher, arena, &fetcher));
-    RAP_TRY(rap_tiers_open_entry_store(arguments, (rap_share){0, 1}, arena, &store));
     RAP_TRY(rap_credential_prefetch_start(store, rap_arguments_text(arguments, "catalog"), arena));
     rap_client *router =
         rap_router_new(arena, rap_server_runtime(server), rap_planner_new(store, arena),
                        rap_fetcher_interface(fetcher));
     rap_server_add_lookups(server, router);
 
-    rap_catalog catalog = {rap_entry_store_catalog(store)};
     return rap_server_run(server, is_ready,
                           &(tiers){store, rap_readiness_new(fetcher, catalog, true, arena)});
 }

@@ -12,6 +12,7 @@
 enum { REMOTE_THREADS = 16, STEPS_BEFORE_LISTING = 16, FEW_FOLDERS = 8 };
 
 rap_status rap_catalog_open(rap_arena *arena, const char *url, rap_catalog *out) {
+    *out = (rap_catalog){0};
     RAP_TRY(rap_status_prefix(rap_url_parse(arena, url, &out->url), "--catalog"));
     if (rap_url_scheme(out->url) != RAP_SCHEME_HTTP) return RAP_OK;
     return rap_status_with_hint(rap_fail(RAP_INVALID_ARGUMENT, "a catalog cannot be at %s",

@@ -9,16 +9,22 @@
  *     NAME/hidden/N            see hidden_list.h
  *     .changes/                see change_feed.h
  *
- * A catalog is only a URL, so there is nothing to close and threads may share it. */
+ * A catalog has nothing to close, and threads may share it. */
 #pragma once
 
 #include "lib/base/pool.h"
+#include "lib/index/file_table.h"
 #include "lib/index/version.h"
 
 #define RAP_DATASET_NAME_MAX 128
 
 typedef struct {
     const char *url;
+
+    /* NULL, or gives a file table that this process has open already, which `holder` then holds. It
+     * gives NULL for any other. */
+    const rap_file_table *(*find_table)(void *state, const rap_part_file *source, rap_arena *holder);
+    void *state;
 } rap_catalog;
 
 /* Takes the URL as the user typed it. It does no I/O. */

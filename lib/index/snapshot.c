@@ -93,6 +93,10 @@ static rap_status open_part(void *state, size_t index, size_t worker) {
     const rap_part *part = &self->parts.items[index];
     const char *url = rap_catalog_part_url(self->catalog, arena, self->name, part->id);
     if (self->tables) {
+        const rap_part_file source = {url, *part, RAP_PART_FILE_TABLE};
+        if (self->catalog->find_table &&
+            (self->tables[index] = self->catalog->find_table(self->catalog->state, &source, arena)))
+            return RAP_OK;
         rap_file_table *table = RAP_NEW(arena, rap_file_table, 1);
         self->tables[index] = table;
         return rap_file_table_open(self->context, url, part, arena, table);

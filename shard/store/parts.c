@@ -71,6 +71,14 @@ static rap_open_part *take(rap_open_parts *parts, const rap_part_file *source,
     return part;
 }
 
+const rap_file_table *rap_open_parts_find_table(void *parts, const rap_part_file *source,
+                                                rap_arena *holder) {
+    rap_open_part *part = take(parts, source, NULL);
+    if (!part) return NULL;
+    rap_arena_defer(holder, release_part, part);
+    return &part->table;
+}
+
 typedef struct {
     rap_open_parts *parts;
     const rap_context *context;

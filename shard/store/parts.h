@@ -46,6 +46,10 @@ RAP_MUST_USE rap_status rap_open_parts_get(rap_open_parts *parts, const rap_cont
                                            rap_parts wanted, rap_arena *holder,
                                            rap_open_part ***out);
 
+/* A rap_catalog's `find_table`. */
+const rap_file_table *rap_open_parts_find_table(void *parts, const rap_part_file *source,
+                                                rap_arena *holder);
+
 /* Every part that is open, held by `holder`. */
 rap_open_part **rap_open_parts_all(rap_open_parts *parts, rap_arena *holder, size_t *count);
 

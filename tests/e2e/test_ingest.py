@@ -10,7 +10,7 @@ import pytest
 from grpc import StatusCode
 
 from support.program import wait_until
-from support.small_lake import SmallLake, write
+from support.small_lake import SmallLake, never_opened, write
 from support.stubs import pb, services
 
 
@@ -88,6 +88,21 @@ def test_files_become_one_version_at_the_commit_and_every_call_can_be_repeated(s
     wait_until(lambda: lake.rap.run("get", lake.name, 1, "--server", server.address).returncode == 0)
     lake.check("--server", server.address)
     assert "up to date" in lake.index()
+
+
+def test_a_commit_does_not_read_again_the_list_of_files_that_is_being_served(rap):
+    lake = SmallLake(rap, files=3)
+    lake.index()
+    (table,) = (part for part in lake.parts if part.read_bytes().startswith(b"RAPT"))
+    server = rap.serve("--allow-source", rap.folder, "--metrics-listen", "127.0.0.1:0")
+    wait_until(lambda: server.metric("rap_shard_loaded_parts_total") == 2)
+    lake.put("00.parquet")
+    lake.put("new.parquet")
+    with never_opened(table):
+        job = Job(server, lake)
+        job.change(add=["00.parquet", "new.parquet"])
+        assert job.commit().files_added == 1
+    lake.check()
 
 
 def test_jobs_add_replace_and_remove_files_side_by_side_and_list_nothing(server, lake):

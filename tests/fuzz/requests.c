@@ -15,7 +15,7 @@ static rap_rpc_channel *start_server(void) {
     static rap_rpc_server *server;
     const rap_fuzz_tiers *tiers = rap_fuzz_open_tiers();
     shard = (rap_shard){tiers->store, rap_planner_new(tiers->store, &arena), 0, 1};
-    fetch = (rap_fetch_service){tiers->fetcher, {rap_entry_store_catalog(tiers->store)}};
+    fetch = (rap_fetch_service){tiers->fetcher, rap_entry_store_catalog(tiers->store)};
     rap_rpc_server_settings settings = {tiers->runtime, rap_rpc_loop_new(&arena, 1), .tier = "fuzz",
                                         .listen = "127.0.0.1:0", .max_running = 16};
     rap_fuzz_expect_ok(rap_rpc_server_new(&settings, &server));
