@@ -95,8 +95,8 @@ rap_ingest *rap_tiers_add_ingest(const rap_arguments *arguments, rap_server *ser
     uint64_t memory = (uint64_t)rap_arguments_number(arguments, "ingest-memory");
     bool is_open = rap_arguments_text(arguments, "tokens") ||
                    rap_arguments_texts(arguments, "allow-source").count;
-    rap_ingest *ingest =
-        rap_ingest_new(rap_arena_duplicate(arena, &catalog, sizeof catalog), rap_server_runtime(server), memory, is_open, arena);
+    rap_ingest *ingest = rap_ingest_new(rap_arena_duplicate(arena, &catalog, sizeof catalog),
+                                        rap_server_runtime(server), memory, is_open, arena);
     rap_rpc_server_add(rap_server_rpc(server), rap_ingest_methods, ingest);
     return ingest;
 }

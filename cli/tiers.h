@@ -21,7 +21,8 @@ RAP_MUST_USE rap_status rap_tiers_open_fetcher(const rap_arguments *arguments,
 extern const rap_option rap_ingest_options[];
 
 /* Adds IngestService, which writes to `catalog`. */
-rap_ingest *rap_tiers_add_ingest(const rap_arguments *arguments, rap_server *server, rap_catalog catalog, rap_arena *arena);
+rap_ingest *rap_tiers_add_ingest(const rap_arguments *arguments, rap_server *server,
+                                 rap_catalog catalog, rap_arena *arena);
 
 /* --data-dir and --index-cache. */
 extern const rap_option rap_entry_options[];

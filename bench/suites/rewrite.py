@@ -12,7 +12,9 @@ from bench.harness.lake import Lake, kept
 from bench.harness.prepared import PREPARED
 from bench.harness.timing import seconds
 
-FINGERPRINT = "count(*), sum(hash(user_id, ts, track_uri, duration_ms, platform, skipped, context, date))"
+FINGERPRINT = (
+    "count(*), sum(hash(user_id, ts, track_uri, duration_ms, platform, skipped, context, date::DATE))"
+)
 
 
 def sorted_copy(bench: Bench, lake: Lake, out: Path) -> None:

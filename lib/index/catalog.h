@@ -23,7 +23,8 @@ typedef struct {
 
     /* NULL, or gives a file table that this process has open already, which `holder` then holds. It
      * gives NULL for any other. */
-    const rap_file_table *(*find_table)(void *state, const rap_part_file *source, rap_arena *holder);
+    const rap_file_table *(*find_table)(void *state, const rap_part_file *source,
+                                        rap_arena *holder);
     void *state;
 } rap_catalog;
 
