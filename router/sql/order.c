@@ -81,11 +81,25 @@ static int compare_entries(const void *a_pointer, const void *b_pointer, void *s
     return RAP_COMPARE(a, b);
 }
 
+/* Most ties are repeats of one text, which the stable sort has left in order. */
+static bool precedes(sorter *self, const rap_bytes *texts, const entry *a, const entry *b) {
+    return (texts && rap_bytes_equal(texts[a->row], texts[b->row])) ||
+           compare_entries(a, b, self) < 0;
+}
+
 static void settle_ties(sorter *self, entry *entries, size_t count) {
+    enum { AHEAD = 8 };
+    const rap_column *column = &self->batch->children[self->order.items->column];
+    bool is_one_text =
+        self->order.count == 1 && !column->nulls && rap_field_slot(column->field) == RAP_SLOT_BYTES;
+    const rap_bytes *texts = is_one_text ? column->bytes : NULL;
     for (size_t first = 0, end; first < count; first = end) {
         bool is_sorted = true;
-        for (end = first + 1; end < count && entries[end].hint == entries[first].hint; end++)
-            is_sorted = is_sorted && compare_entries(&entries[end - 1], &entries[end], self) < 0;
+        for (end = first + 1; end < count && entries[end].hint == entries[first].hint; end++) {
+            if (texts && end + AHEAD < count)
+                __builtin_prefetch(texts[entries[end + AHEAD].row].data);
+            is_sorted = is_sorted && precedes(self, texts, &entries[end - 1], &entries[end]);
+        }
         if (!is_sorted)
             qsort_r(entries + first, end - first, sizeof *entries, compare_entries, self);
     }

@@ -24,10 +24,17 @@ static int64_t cpu_time(void) {
     return used.tv_sec * RAP_SECOND + used.tv_nsec;
 }
 
+/* The thread's clock takes a system call, and cannot run faster than the wall's. */
+static bool has_time_left(rap_sql_session *session) {
+    int64_t now = rap_now();
+    if (now < session->next_look) return true;
+    session->next_look = now + (session->deadline - cpu_time());
+    return now < session->next_look;
+}
+
 bool rap_sql_should_stop(rap_sql_session *session) {
     if (session->failure) return true;
-    if (cpu_time() <= session->deadline)
-        return rap_sql_stop(session, rap_context_check(session->context));
+    if (has_time_left(session)) return rap_sql_stop(session, rap_context_check(session->context));
     return rap_sql_stop(
         session, rap_status_with_hint(
                      rap_fail(RAP_RESOURCE_EXHAUSTED, "the SQL passed its time limit of %d seconds",

@@ -22,7 +22,8 @@ typedef struct {
     rap_status failure; /* Why a callback stopped SQLite. */
     bool must_restart;  /* The attempt was stopped, and another may succeed. */
     bool saw_nan;
-    int64_t deadline;
+    int64_t deadline;  /* On the thread's CPU clock. */
+    int64_t next_look; /* When, by rap_now, that may have passed. */
     rap_reservation *memory;
     int64_t spare_memory;
     uint64_t reads, bytes;
