@@ -7,7 +7,7 @@ rap_status rap_base_open(const rap_catalog *catalog, const rap_context *context,
     *out = (rap_base){.version = version};
     if (!version) return RAP_OK;
     rap_snapshot snapshot;
-    RAP_TRY(rap_snapshot_open(catalog, context, version, arena, &snapshot));
+    RAP_TRY(rap_snapshot_open_by_path(catalog, context, version, arena, &snapshot));
     RAP_RESERVE(arena, &out->files, snapshot.file_count);
     for (size_t i = 0; i < snapshot.file_count; i++)
         out->files.items[out->files.count++] = snapshot.files[i].file;

@@ -146,6 +146,7 @@ typedef struct {
     RAP_VECTOR(rap_block_location) records;
     RAP_VECTOR(rap_bytes) schemas;
     rap_bytes last_constants;
+    bool repeats_paths;
 } list_reader;
 
 static rap_status read_listed(list_reader *list, rap_reader *reader) {
@@ -167,8 +168,9 @@ static rap_status read_listed(list_reader *list, rap_reader *reader) {
     RAP_TRY(rap_status_prefix(
         rap_file_read(stored, shares ? last->constants : NULL, list->arena, &file), "%s",
         list->source->url));
-    if (last && strcmp(last->path, file.path) > 0)
-        return rap_part_fail_malformed(list->source, "its files are out of order");
+    int order = last ? strcmp(last->path, file.path) : -1;
+    if (order > 0) return rap_part_fail_malformed(list->source, "its files are out of order");
+    list->repeats_paths |= order == 0;
     file.is_format_1 = format == 1;
     file.omission = omission;
     file.schema = list->schemas.items[schema];
@@ -215,6 +217,7 @@ rap_status rap_file_table_open(const rap_context *context, const char *url, cons
     out->files = list.files.items;
     out->records = list.records.items;
     out->count = list.files.count;
+    out->repeats_paths = list.repeats_paths;
     return RAP_OK;
 }
 

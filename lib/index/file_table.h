@@ -25,6 +25,7 @@ typedef struct {
     const rap_file *files; /* In byte order of path. */
     const rap_block_location *records;
     size_t count;
+    bool repeats_paths; /* All but one record of such a path must have been removed. */
 } rap_file_table;
 
 RAP_MUST_USE rap_status rap_file_table_open(const rap_context *context, const char *url,

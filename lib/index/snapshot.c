@@ -9,6 +9,10 @@ static rap_status fail_inconsistent(const rap_version *version, const char *prob
         "`rap rollback %s`, or drop the dataset and index it again", version->name);
 }
 
+static rap_status fail_repeated(const rap_version *version, const rap_snapshot_file *file) {
+    return fail_inconsistent(version, "has two records of", file->file->path);
+}
+
 static int compare_paths(const void *a, const void *b) {
     return strcmp(((const rap_snapshot_file *)a)->file->path,
                   ((const rap_snapshot_file *)b)->file->path);
@@ -32,24 +36,27 @@ static rap_status hash_ids(rap_snapshot *snapshot, rap_arena *arena) {
     for (uint32_t rank = 0; rank < snapshot->file_count; rank++) {
         const rap_snapshot_file *file = &snapshot->files[rank];
         size_t slot = slot_of(snapshot, file->file->id);
-        if (slots[slot] != RAP_NO_FILE || (rank && compare_paths(file - 1, file) == 0))
-            return fail_inconsistent(snapshot->version, "has two records of", file->file->path);
+        if (slots[slot] != RAP_NO_FILE) return fail_repeated(snapshot->version, file);
         slots[slot] = rank;
     }
     return RAP_OK;
 }
 
+/* It touches no file unless it must, since a long list of them is far larger than the caches. */
+static bool is_live(const rap_version *version, const rap_file *file) {
+    return !version->removed_count || !rap_version_is_removed(version, file->id);
+}
+
 /* Merges a table's live files into those that are there, from the back so that it needs no room of
  * its own. Each finds its place by bisection, since the tables after the first are mostly small. */
-static void merge_table(const rap_version *version, const rap_file_table *table,
-                        rap_snapshot_file *files, size_t *count) {
+static rap_status merge_table(const rap_version *version, const rap_file_table *table,
+                              rap_snapshot_file *files, size_t *count) {
     size_t gap = 0, rest = *count;
-    for (size_t i = 0; i < table->count; i++)
-        gap += !rap_version_is_removed(version, table->files[i].id);
+    for (size_t i = 0; i < table->count; i++) gap += is_live(version, &table->files[i]);
     *count += gap;
     for (size_t ordinal = table->count; gap > 0;) {
         rap_snapshot_file file = {&table->files[--ordinal], table, 0};
-        if (rap_version_is_removed(version, file.file->id)) continue;
+        if (!is_live(version, file.file)) continue;
         file.ordinal = (uint32_t)ordinal;
         size_t low = 0;
         for (size_t high = rest; low < high;) {
@@ -60,19 +67,31 @@ static void merge_table(const rap_version *version, const rap_file_table *table,
                 high = middle;
         }
         memmove(files + low + gap, files + low, (rest - low) * sizeof *files);
-        files[low + --gap] = file;
+        size_t place = low + --gap;
+        files[place] = file;
         rest = low;
+        if ((low && compare_paths(&files[low - 1], &file) == 0) ||
+            (table->repeats_paths && place + 1 < *count &&
+             compare_paths(&files[place + 1], &file) == 0))
+            return fail_repeated(version, &file);
     }
+    return RAP_OK;
 }
 
-rap_status rap_snapshot_of_tables(const rap_version *version, const rap_file_table *const *tables,
-                                  rap_arena *arena, rap_snapshot *out) {
+static rap_status list_files(const rap_version *version, const rap_file_table *const *tables,
+                             rap_arena *arena, rap_snapshot *out) {
     size_t count = 0;
     for (size_t i = 0; i < version->file_tables.count; i++) count += tables[i]->count;
     rap_snapshot_file *files = RAP_NEW_RAW(arena, rap_snapshot_file, count);
     *out = (rap_snapshot){.version = version, .tables = tables, .files = files};
     for (size_t i = 0; i < version->file_tables.count; i++)
-        merge_table(version, tables[i], files, &out->file_count);
+        RAP_TRY(merge_table(version, tables[i], files, &out->file_count));
+    return RAP_OK;
+}
+
+rap_status rap_snapshot_of_tables(const rap_version *version, const rap_file_table *const *tables,
+                                  rap_arena *arena, rap_snapshot *out) {
+    RAP_TRY(list_files(version, tables, arena, out));
     return hash_ids(out, arena);
 }
 
@@ -113,13 +132,20 @@ static rap_status open_parts(snapshot_opening *self, rap_arena *arena) {
     return status;
 }
 
-rap_status rap_snapshot_open(const rap_catalog *catalog, const rap_context *context,
-                             const rap_version *version, rap_arena *arena, rap_snapshot *out) {
+rap_status rap_snapshot_open_by_path(const rap_catalog *catalog, const rap_context *context,
+                                     const rap_version *version, rap_arena *arena,
+                                     rap_snapshot *out) {
     snapshot_opening self = {
         catalog, context, version->name, version->file_tables,
         .tables = RAP_NEW(arena, const rap_file_table *, version->file_tables.count)};
     RAP_TRY(open_parts(&self, arena));
-    return rap_snapshot_of_tables(version, self.tables, arena, out);
+    return list_files(version, self.tables, arena, out);
+}
+
+rap_status rap_snapshot_open(const rap_catalog *catalog, const rap_context *context,
+                             const rap_version *version, rap_arena *arena, rap_snapshot *out) {
+    RAP_TRY(rap_snapshot_open_by_path(catalog, context, version, arena, out));
+    return hash_ids(out, arena);
 }
 
 rap_status rap_snapshot_open_fragments(const rap_catalog *catalog, const rap_context *context,

@@ -28,7 +28,14 @@ RAP_MUST_USE rap_status rap_snapshot_open(const rap_catalog *catalog, const rap_
                                           const rap_version *version, rap_arena *arena,
                                           rap_snapshot *out);
 
-/* The same from tables that are open, one for each of the version's, which must outlive it. */
+/* The same in less time, for a caller that finds no file by its id. */
+RAP_MUST_USE rap_status rap_snapshot_open_by_path(const rap_catalog *catalog,
+                                                  const rap_context *context,
+                                                  const rap_version *version, rap_arena *arena,
+                                                  rap_snapshot *out);
+
+/* A whole snapshot from tables that are open, one for each of the version's, which must outlive it.
+ */
 RAP_MUST_USE rap_status rap_snapshot_of_tables(const rap_version *version,
                                                const rap_file_table *const *tables,
                                                rap_arena *arena, rap_snapshot *out);

@@ -102,3 +102,24 @@ Test(fragment, file_table_of_several_pages_gives_every_record) {
                      "part-090000");
     cr_assert_eq(rap_snapshot_find_id(&snapshot, COUNT + 1), RAP_NO_FILE);
 }
+
+static rap_status list_twins(size_t table_count, size_t removed_count) {
+    const rap_file files[] = {
+        {1, .path = "a"}, {2, .path = "b"}, {3, .path = "b"}, {4, .path = "c"}};
+    const rap_file_table whole = {.files = files, .count = 4, .repeats_paths = true};
+    const rap_file_table first = {.files = files, .count = 2},
+                         second = {.files = files + 2, .count = 2};
+    const rap_file_table *tables[] = {table_count == 1 ? &whole : &first, &second};
+    const rap_version version = {.name = "d",
+                                 .file_tables.count = table_count,
+                                 .removed = &files[1].id,
+                                 .removed_count = removed_count};
+    return rap_snapshot_of_tables(&version, tables, &arena, &(rap_snapshot){0});
+}
+
+Test(fragment, snapshot_refuses_two_live_records_of_one_path) {
+    for (size_t table_count = 1; table_count <= 2; table_count++) {
+        ASSERT_FAILS(list_twins(table_count, 0), RAP_DATA_LOSS, "two records of b");
+        ASSERT_OK(list_twins(table_count, 1));
+    }
+}
