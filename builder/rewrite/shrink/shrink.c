@@ -11,14 +11,8 @@
 
 #include <xxhash.h>
 
-/* A thread waits while its file is synced or sent, so there are more threads than cores. Those that
- * compress local files seldom wait, and push each other's tables out of the core's cache. */
-enum {
-    THREADS_PER_CORE = 4,
-    COMPRESSORS_PER_CORE = 2,
-    AMPLE_SHARE = 64 << 20,
-    LEAST_SHARE = 16 << 20
-};
+/* A thread waits while its file is synced or sent, so there are more threads than cores. */
+enum { THREADS_PER_CORE = 4, AMPLE_SHARE = 64 << 20, LEAST_SHARE = 16 << 20 };
 
 typedef struct {
     rap_rewrite_options options;
@@ -138,10 +132,8 @@ static void record_sources(const shrink_job *self, rap_arena *arena) {
 /* A sort needs its memory more than it needs spare threads. */
 static size_t count_threads(const rap_rewrite_options *options, size_t files) {
     size_t cores = rap_pool_width(), threads = cores;
-    bool is_local = rap_url_is_local(options->source) && rap_url_is_local(options->destination);
-    size_t per_core = is_local && options->has_codec ? COMPRESSORS_PER_CORE : THREADS_PER_CORE;
     if (!options->sort_by.count)
-        threads = RAP_MAX(cores, RAP_MIN(cores * per_core, options->memory / AMPLE_SHARE));
+        threads = RAP_MAX(cores, RAP_MIN(cores * THREADS_PER_CORE, options->memory / AMPLE_SHARE));
     return RAP_MAX(RAP_MIN(RAP_MIN(threads, files), options->memory / LEAST_SHARE), 1);
 }
 
