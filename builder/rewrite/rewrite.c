@@ -92,8 +92,14 @@ static rap_status leave_out_hidden(rap_rewrite_options *options, const rap_conte
     RAP_TRY(rap_listing_delete_hidden(source, options->context, &catalog, catalog_context,
                                       options->without_hidden, arena, &has_keys));
     if (!has_keys) return RAP_OK;
-    return rap_listing_find_unused_categories(source, options->context, arena,
-                                              &options->unused_categories);
+    RAP_TRY(rap_listing_find_unused_categories(source, options->context, arena,
+                                               &options->unused_categories));
+    if (!options->unused_categories || options->existing != RAP_EXISTING_APPEND) return RAP_OK;
+    return rap_status_with_hint(
+        rap_fail(
+            RAP_FAILED_PRECONDITION,
+            "each --append would leave out other ordered categories, so their order would be lost"),
+        "pass --sync or --overwrite in place of --append");
 }
 
 static rap_status write_files(rap_destination *destination, rap_arena *arena,

@@ -4,6 +4,8 @@
 #include "lib/parquet/layout/layout.h"
 #include "lib/parquet/walker.h"
 
+#include <glib.h>
+
 /* The most bytes of categories in a prepared column, and in a plain one. */
 #define MOST_PREPARED_SIZE (RAP_LAYOUT_MAX_DICTIONARY_SIZE / 4 * 3)
 #define MOST_PLAIN_SIZE (32 << 20)
@@ -133,13 +135,25 @@ rap_status rap_categories_read(const rap_parquet_file *file, const rap_embedded_
 
 /* ---- Writing ---- */
 
-rap_categories rap_categories_without(const rap_categories *categories, const rap_key_set *unwanted,
-                                      rap_arena *arena) {
+rap_bytes rap_category_key(const char *leaf_name, rap_bytes value, rap_buffer *buffer) {
+    buffer->size = 0;
+    for (; *leaf_name && *leaf_name != '.'; leaf_name++)
+        rap_buffer_put_u8(buffer, (uint8_t)g_ascii_tolower(*leaf_name));
+    rap_buffer_put_u8(buffer, 0);
+    rap_buffer_put_bytes(buffer, value);
+    return rap_buffer_bytes(buffer);
+}
+
+rap_categories rap_categories_without(const rap_categories *categories, const char *leaf_name,
+                                      const rap_key_set *unwanted, rap_arena *arena) {
     if (!unwanted) return *categories;
+    RAP_BUFFER(key);
     rap_categories kept = {.is_ordered = categories->is_ordered,
                            .is_disputed = categories->is_disputed};
     for (size_t i = 0; i < categories->values.count; i++)
-        if (!rap_key_set_find(unwanted, categories->values.items[i], &(uint32_t){0}))
+        if (!rap_key_set_find(unwanted,
+                              rap_category_key(leaf_name, categories->values.items[i], &key),
+                              &(uint32_t){0}))
             *RAP_PUSH(arena, &kept.values) = categories->values.items[i];
     return kept;
 }

@@ -28,9 +28,12 @@ size_t rap_categories_most_size(const rap_categories *categories);
 void rap_categories_merge(rap_categories *categories, const rap_categories *other,
                           rap_arena *arena);
 
-/* `unwanted` may be NULL. */
-rap_categories rap_categories_without(const rap_categories *categories, const rap_key_set *unwanted,
-                                      rap_arena *arena);
+/* Names a value of a top-level column, however a file spells the column or nests its leaves. */
+rap_bytes rap_category_key(const char *leaf_name, rap_bytes value, rap_buffer *buffer);
+
+/* `unwanted` holds such keys, or is NULL. */
+rap_categories rap_categories_without(const rap_categories *categories, const char *leaf_name,
+                                      const rap_key_set *unwanted, rap_arena *arena);
 
 RAP_MUST_USE rap_status rap_categories_fail_order(const char *column, const char *reason,
                                                   const char *hint);

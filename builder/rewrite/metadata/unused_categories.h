@@ -6,8 +6,8 @@
 #include "builder/source/listing.h"
 #include "lib/base/key_set.h"
 
-/* `*out` lives in the arena. It also becomes part of each file's `deletes_digest`, since a copy of
- * any file lists every other category. */
+/* `*out` lives in the arena, or is NULL if the source has no ordered categories. It also becomes
+ * part of each file's `deletes_digest`, since a copy of any file lists every other category. */
 RAP_MUST_USE rap_status rap_listing_find_unused_categories(rap_listing *listing,
                                                            const rap_context *context,
                                                            rap_arena *arena,

@@ -193,8 +193,8 @@ static rap_status bind_chunks(rap_rewrite_plan *plan, const rap_categories **cat
             options->layout != RAP_LAYOUT_PLAIN && plan->file.groups[leaf] != RAP_LAYOUT_NO_GROUP;
         /* Any may be a hidden row's alone, and only an order makes a used one worth listing. */
         if (categories[leaf] && (categories[leaf]->is_ordered || !options->without_hidden)) {
-            rap_categories kept =
-                rap_categories_without(categories[leaf], options->unused_categories, arena);
+            rap_categories kept = rap_categories_without(
+                categories[leaf], plan->flat.leaves[leaf].name, options->unused_categories, arena);
             RAP_TRY(rap_categories_keep(&kept, plan->flat.leaves[leaf].name, is_prepared,
                                         &chunks[leaf]));
         }
