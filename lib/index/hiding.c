@@ -122,12 +122,13 @@ static rap_hidden_form take_form(const rap_version *version, const rap_path *pat
 
 /* Gives the request's keys in the order of their hashes, each once. */
 static rap_status hash_keys(const rap_snapshot *snapshot, rap_hidden_list_draft *list,
-                            const rap_hiding_request *request, rap_arena *arena, hashed_keys *out) {
+                            const rap_hiding_request *request, rap_arena *arena, hashed_keys *out,
+                            rap_hidden_form *form) {
     const rap_version *version;
     const rap_path *paths;
     RAP_TRY(rap_folder_columns_find(snapshot, arena, &version));
     RAP_TRY(rap_locate_paths(version, version->dataset.key, arena, &paths));
-    rap_hidden_form form = take_form(version, paths, arena, &list->forms);
+    *form = take_form(version, paths, arena, &list->forms);
     hashed_key *keys = RAP_NEW_RAW(arena, hashed_key, request->key_count);
     RAP_ARENA(scratch);
     RAP_BUFFER(encoded);
@@ -136,7 +137,7 @@ static rap_status hash_keys(const rap_snapshot *snapshot, rap_hidden_list_draft 
         RAP_TRY(rap_status_prefix(encode_key(version, paths, request->keys[i], &scratch, &encoded),
                                   "dataset %s: key %zu", version->name, i + 1));
         keys[i].key = rap_arena_copy(arena, rap_buffer_bytes(&encoded));
-        keys[i].hash = hash_form(list, form, keys[i].key);
+        keys[i].hash = hash_form(list, *form, keys[i].key);
     }
     rap_sort(keys, request->key_count, sizeof *keys, rap_hidden_hash_compare);
     *out = (hashed_keys){keys, 0, request->key_count};
@@ -153,7 +154,7 @@ rap_status rap_hiding_find(const rap_hiding_state *state, const rap_context *con
     rap_hidden_list_draft list = {0};
     hashed_keys keys;
     RAP_TRY(start_draft(state, context, &scratch, &list));
-    RAP_TRY(hash_keys(&state->snapshot, &list, request, &scratch, &keys));
+    RAP_TRY(hash_keys(&state->snapshot, &list, request, &scratch, &keys, &(rap_hidden_form){0}));
     hash_list found = {0};
     for (size_t i = 0; i < keys.count; i++) find_hashes(&list, keys.items[i].key, arena, &found);
     rap_sort(found.items, found.count, sizeof *found.items, rap_hidden_hash_compare);
@@ -232,14 +233,20 @@ static rap_status leave_format_1(const rap_catalog *catalog, const rap_context *
                               &(const rap_version *){NULL});
 }
 
-/* Leaves out the keys that the list has, in any form. */
-static void drop_hidden(const rap_hidden_list_draft *list, hashed_keys *keys) {
-    RAP_ARENA(scratch);
+/* Leaves out the keys that the list has in a form that stands for all the spellings that `form`
+ * does. */
+static void drop_hidden(const rap_hidden_list_draft *list, rap_hidden_form form,
+                        hashed_keys *keys) {
     size_t count = 0;
     for (size_t i = 0; i < keys->count; i++) {
-        hash_list found = {0};
-        find_hashes(list, keys->items[i].key, &scratch, &found);
-        if (!found.count) keys->items[count++] = keys->items[i];
+        bool is_held = false;
+        for (size_t j = 0; !is_held && j < list->forms.count; j++) {
+            rap_hidden_form other = list->forms.items[j];
+            is_held =
+                (other & form) == form &&
+                rap_hidden_hashes_hold(list->hashes, hash_form(list, other, keys->items[i].key));
+        }
+        if (!is_held) keys->items[count++] = keys->items[i];
     }
     keys->count = count;
 }
@@ -249,12 +256,13 @@ static rap_status try_add(const rap_catalog *catalog, const rap_context *context
                           rap_hiding_outcome *out, bool *is_done) {
     RAP_CLEANUP(free_change) list_change self = {.state = state};
     hashed_keys keys;
+    rap_hidden_form form;
     RAP_TRY(start_change(&self, context));
-    RAP_TRY(hash_keys(&state->snapshot, &self.draft, request, &self.arena, &keys));
+    RAP_TRY(hash_keys(&state->snapshot, &self.draft, request, &self.arena, &keys, &form));
     if (state->snapshot.version->format == 1)
         return leave_format_1(catalog, context, state->snapshot.version);
 
-    if (self.draft.forms.count) drop_hidden(&self.draft, &keys);
+    drop_hidden(&self.draft, form, &keys);
     rap_hidden_hashes old = self.draft.hashes;
     rap_hidden_hash *all = RAP_NEW_RAW(&self.arena, rap_hidden_hash, old.count + keys.count);
     rap_bytes *fresh = RAP_NEW_RAW(&self.arena, rap_bytes, keys.count);
@@ -307,7 +315,7 @@ void rap_hiding_warn(const rap_hiding_outcome *outcome) {
     RAP_LOG(RAP_LOG_WARNING, NULL,
             rap_arena_format(&scratch,
                              "%" PRIu64 " of the new keys matched no row; in text, letter case, "
-                                        "spaces, quotes and commas count as part of a key",
+                             "spaces, quotes and commas count as part of a key",
                              outcome->without_rows));
 }
 

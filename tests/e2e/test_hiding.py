@@ -553,6 +553,36 @@ def test_hidden_number_hides_no_later_folder_of_a_month(rap):
     assert ids_of(rap.rows("get", "t", "0", "2024-9")) == ids_of(rap.rows("range", "t", "--by", "id")) == [1]
 
 
+def test_key_that_was_hidden_as_text_is_hidden_again_by_value(rap):
+    for id_, folder in enumerate(["7", "8", "abc"]):
+        write(rap.folder / f"lake/k={folder}/0.parquet", {"id": [id_]})
+    rap("index", "t", "lake", "--key", "k", "--by", "id")
+    rap("hide", "t", "7")
+    shutil.rmtree(rap.folder / "lake/k=abc")
+    rap("index", "t")
+    rap("hide", "t", "7")
+    assert ids_of(rap.rows("range", "t", "--by", "id")) == [1]
+    (rap.folder / "lake/k=7").rename(rap.folder / "lake/k=07")
+    rap("index", "t")
+    assert ids_of(rap.rows("get", "t", "7", "8")) == ids_of(rap.rows("range", "t", "--by", "id")) == [1]
+    rap("unhide", "t", "7")
+    assert ids_of(rap.rows("get", "t", "7")) == [0]
+
+
+def test_each_column_keeps_its_own_ordered_categories_and_none_is_appended(rap):
+    def names(*places):
+        return pa.DictionaryArray.from_arrays(list(places), ["ann", "bo"], ordered=True)
+
+    write(rap.folder / "lake/0.parquet", {"k": [1, 2], "Name": names(0, 1), "friend": names(1, 0)})
+    rap("index", "t", "lake", "--key", "k")
+    rap("hide", "t", "1")
+    rewrite = ["rewrite", "lake", "clean", "--key", "k", "--without-hidden", "t"]
+    rap(*rewrite)
+    copy = pq.read_table(rap.folder / "clean")
+    assert [copy[name].chunk(0).dictionary.to_pylist() for name in ("Name", "friend")] == [["bo"], ["ann"]]
+    assert "order would be lost" in rap.fails(*rewrite, "--append")
+
+
 def test_spellings_that_are_two_keys_are_hidden_apart(rap):
     for id_, folder in enumerate(["7", "007"]):
         write(rap.folder / f"lake/k={folder}/0.parquet", {"id": [id_]})
