@@ -165,13 +165,15 @@ static int32_t fraction_digits(const rap_spelling *number) {
 void rap_collation_choose(rap_bytes *values, size_t count, rap_field *field) {
     rap_sort(values, count, sizeof *values, compare_values);
     size_t counts[RAP_SPELLS_WORD + 1] = {0};
-    bool has_twins = false, bytes_misorder = false, has_unpadded = false;
+    bool has_twins = false, bytes_misorder = false, has_unpadded = false, has_codes = false;
     int32_t scale = 0;
     const rap_bytes *before = NULL;
     for (const rap_bytes *value = values; value < values + count; value++) {
         rap_spelling spelling = rap_spelling_read(*value);
         if (spelling.class == RAP_SPELLS_NUMBER && looks_hexadecimal(*value))
             spelling = (rap_spelling){.class = RAP_SPELLS_WORD};
+        has_codes |=
+            spelling.class == RAP_SPELLS_WORD && value->size && g_ascii_isdigit(value->data[0]);
         if (spelling.class == RAP_SPELLS_WORD) continue;
         if (counts[spelling.class]++ && before) {
             has_twins |= rap_spelling_compare(*before, *value) == 0;
@@ -181,6 +183,9 @@ void rap_collation_choose(rap_bytes *values, size_t count, rap_field *field) {
         scale = RAP_MAX(scale, fraction_digits(&spelling));
         before = value;
     }
+    /* Beside 1000-1, 2000-9 is a code and not a month. */
+    if (has_codes && !counts[RAP_SPELLS_NUMBER] && !counts[RAP_SPELLS_DATE])
+        has_twins = bytes_misorder = has_unpadded = false;
     bool is_plain = count && !has_twins;
     field->collation = is_plain && counts[RAP_SPELLS_NUMBER] == count ? RAP_COLLATION_NUMBERS
                        : is_plain && counts[RAP_SPELLS_DATE] == count ? RAP_COLLATION_DATES

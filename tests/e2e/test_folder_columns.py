@@ -349,3 +349,11 @@ def test_a_type_that_cannot_hold_is_refused(rap, given, words):
     write(rap, "hour=300", k=["a"])
     message = rap.fails("index", "t", "lake", "--key=k", "--partition-type", given)
     assert "--partition-type" in message and words in message
+
+
+def test_codes_that_look_like_months_beside_others_go_by_bytes(rap):
+    codes = ["1000-1", "2000-10", "2000-9", "3000-1"]
+    for code in codes:
+        write(rap, f"code={code}", k=[1])
+    rap("index", "t", "lake", "--key", "k", "--order-by", "code")
+    assert [row["code"] for row in rap.rows("get", "t", 1, "--where", "code < '2000-9'")] == codes[:2]
